@@ -8,16 +8,37 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from deepergnn import nn, ops
+    from deepergnn.data.summary import inspect
+    from deepergnn.errors import InputError
     from deepergnn.graph import Graph
     from deepergnn.nn.accelerate import accelerate
+    from deepergnn.runs.run import Run, load, report
+    from deepergnn.runs.train import train
 
 __version__ = "0.1.0"
-__all__ = ["Graph", "accelerate", "nn", "ops"]
+__all__ = [
+    "Graph",
+    "InputError",
+    "Run",
+    "accelerate",
+    "inspect",
+    "load",
+    "nn",
+    "ops",
+    "report",
+    "train",
+]
 
 _SUBPACKAGES = ("nn", "ops")
 _HOMES = {
     "Graph": "deepergnn.graph",
+    "InputError": "deepergnn.errors",
+    "Run": "deepergnn.runs.run",
     "accelerate": "deepergnn.nn.accelerate",
+    "inspect": "deepergnn.data.summary",
+    "load": "deepergnn.runs.run",
+    "report": "deepergnn.runs.run",
+    "train": "deepergnn.runs.train",
 }
 
 

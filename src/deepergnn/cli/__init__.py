@@ -1,0 +1,81 @@
+"""The `deepergnn` command. Each module parses, calls and prints, and imports nothing heavy."""
+
+import errno
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from deepergnn import __version__
+from deepergnn.cli import demo, embed, evaluate, inspect, predict, report, train
+from deepergnn.errors import InputError
+from deepergnn.terminal import log
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+
+app = App(
+    name="deepergnn",
+    help="Train very deep graph neural networks on molecules, node tables and edge lists.",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative_iterable=(), negative_none=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+for position, module in enumerate((demo, inspect, train, predict, evaluate, embed, report)):
+    app.command(getattr(module, module.__name__.rpartition(".")[2]), sort_key=position)
+
+
+class _Notes(logging.Handler):
+    """Looks up standard error each time, since a progress bar replaces it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    notes, level = _Notes(), log.level
+    log.addHandler(notes)
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except (InputError, CycloptsError) as error:
+        return _fail(str(error), BAD_INPUT)
+    except BrokenPipeError:  # The reader has what it wanted, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = " Nothing is half-written: free some space, then repeat it (train: --resume)."
+        reason = f"{error.filename}: {error.strerror}." if error.strerror else str(error)
+        return _fail(reason + (advice if full else ""), FAILED if full else BAD_INPUT)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "memory" not in str(error).lower():
+            raise
+        advice = "Try --recompute, --parts, or a smaller --batch-size, --hidden or --layers."
+        return _fail(f"There is not enough memory. {advice}", FAILED)
+    except KeyboardInterrupt:
+        print("Stopped. A training run goes on with --resume.", file=sys.stderr)
+        return INTERRUPTED
+    finally:
+        log.removeHandler(notes)
+        log.setLevel(level)
+    return 0
+
+
+def main() -> None:
+    for stream in (
+        sys.stdout,
+        sys.stderr,
+    ):  # A name must not crash a terminal that lacks its script.
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(run())
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return status

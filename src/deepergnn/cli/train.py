@@ -1,0 +1,32 @@
+from typing import Any
+
+import deepergnn as dg
+from deepergnn.cli.flags import Switch, print_scores, with_flags
+from deepergnn.settings import Architecture, Files, Optimisation, Preparation, Reading
+
+
+@with_flags(
+    files=Files, columns=Reading, preparation=Preparation, model=Architecture, training=Optimisation
+)
+def train(
+    data: str | None = None,
+    /,
+    *,
+    out: str,
+    recipe: str | None = None,
+    resume: Switch = False,
+    overwrite: Switch = False,
+    **settings: Any,
+) -> None:
+    """Train a model, and write a run folder with its weights, scores and report.
+
+    Args:
+        data: A file, a folder, or a public data set's name.
+        out: The run folder.
+        recipe: A TOML file of settings, such as RUN/config.toml. Flags beat it.
+        resume: Go on from the last finished epoch.
+        overwrite: Replace the run that the folder holds.
+    """
+    run = dg.train(data, out=out, recipe=recipe, resume=resume, overwrite=overwrite, **settings)
+    print_scores(run.metrics)
+    print(f"best epoch {run.metrics['best_epoch']}; report: {run.path / 'report.html'}")

@@ -1,0 +1,1 @@
+"""From files to tensors: readers give a `Dataset`, which is split and then encoded."""

@@ -1,0 +1,97 @@
+"""What a model sees in one step: some graphs, one part of a graph, or everything."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from deepergnn.data.arrays import Array, offsets_of, owners, ranges
+from deepergnn.data.encoding import Tensors
+from deepergnn.data.features import Inputs
+from deepergnn.graph import Graph
+
+
+class Batch(NamedTuple):
+    """`graph_of_node` is None for a single graph, unless its nodes are to be pooled."""
+
+    nodes: Inputs
+    graph: Graph
+    edge_attr: Tensor | None
+    graph_of_node: Tensor | None = None
+    graphs: Inputs | None = None
+
+    def to(self, device: torch.device) -> "Batch":
+        if device.type == "cpu":
+            return self
+        return Batch(*(None if part is None else part.to(device) for part in self))  # type: ignore[arg-type]
+
+
+def whole(tensors: Tensors) -> Batch:
+    graph = Graph(tensors.edge_index, len(tensors.graph_of_node))
+    several = len(tensors.graphs.numbers) > 1
+    return Batch(
+        tensors.nodes, graph, tensors.edge_attr, tensors.graph_of_node if several else None
+    )
+
+
+class Groups:
+    """Nodes in groups, with the edges inside each, laid out so that a batch is a few slices."""
+
+    def __init__(self, tensors: Tensors, group_of_node: Array, num_groups: int) -> None:
+        self._tensors = tensors
+        senders, receivers = self._edge_index = tensors.edge_index.numpy()
+        self._nodes = np.argsort(group_of_node, kind="stable")
+        self._node_offsets = offsets_of(np.bincount(group_of_node, minlength=num_groups))
+        self._place = np.empty(len(group_of_node), np.int64)  # Of a node, within its group.
+        self._place[self._nodes] = np.arange(len(group_of_node))
+        self._place -= self._node_offsets[group_of_node]
+        group_of_edge = group_of_node[senders]
+        inside = np.flatnonzero(group_of_edge == group_of_node[receivers])
+        self._edges = inside[np.argsort(group_of_edge[inside], kind="stable")]
+        self._edge_offsets = offsets_of(np.bincount(group_of_edge[inside], minlength=num_groups))
+
+    def select(self, groups: Array) -> tuple[Batch, Array]:
+        """The groups side by side, each a graph of the batch; and the nodes that they hold."""
+        node_counts = self._node_offsets[groups + 1] - self._node_offsets[groups]
+        edge_counts = self._edge_offsets[groups + 1] - self._edge_offsets[groups]
+        nodes = self._nodes[ranges(self._node_offsets[groups], node_counts)]
+        edges = self._edges[ranges(self._edge_offsets[groups], edge_counts)]
+        starts = np.repeat(offsets_of(node_counts)[:-1], edge_counts)
+        edge_index = self._place[self._edge_index[:, edges]] + starts
+        attr = self._tensors.edge_attr
+        batch = Batch(
+            self._tensors.nodes.take(torch.from_numpy(nodes)),
+            Graph(torch.from_numpy(edge_index), len(nodes)),
+            None if attr is None else attr.index_select(0, torch.from_numpy(edges)),
+            torch.from_numpy(owners(node_counts)),
+        )
+        return batch, nodes
+
+
+class GraphBatches:
+    def __init__(self, tensors: Tensors) -> None:
+        self._graphs = tensors.graphs
+        self._groups = Groups(tensors, tensors.graph_of_node.numpy(), len(tensors.graphs.numbers))
+
+    def of(self, graphs: Array, size: int) -> Iterator[tuple[Batch, Array]]:
+        """Batches of the given graphs, in their order, each with the graphs in it."""
+        for start in range(0, len(graphs), size):
+            chosen = graphs[start : start + size]
+            batch, _ = self._groups.select(chosen)
+            yield batch._replace(graphs=self._graphs.take(torch.from_numpy(chosen))), chosen
+
+
+def random_parts(
+    tensors: Tensors, count: int, rng: np.random.Generator
+) -> Iterator[tuple[Batch, Array]]:
+    """DeeperGCN's partitions: nodes are dealt out at random, and edges between parts dropped."""
+    num_nodes = len(tensors.graph_of_node)
+    count = min(count, num_nodes)
+    groups = Groups(tensors, (rng.permutation(num_nodes) % count).astype(np.int32), count)
+    several = len(tensors.graphs.numbers) > 1
+    for part in range(count):
+        batch, nodes = groups.select(np.array([part]))
+        graph_of_node = tensors.graph_of_node[torch.from_numpy(nodes)] if several else None
+        yield batch._replace(graph_of_node=graph_of_node), nodes

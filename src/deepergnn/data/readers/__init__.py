@@ -1,0 +1,1 @@
+"""One reader a format, each returning a `Dataset`. `recognise` picks among them."""

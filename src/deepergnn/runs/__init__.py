@@ -1,0 +1,1 @@
+"""Runs: training into a folder, and predicting, evaluating and reporting from one."""

@@ -1,0 +1,117 @@
+"""The training loop.
+
+Each epoch is seeded from the run's seed and its own number, and its learning rate is a function
+of that number. So a checkpoint needs no generator or scheduler state to continue bit for bit.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import torch
+
+from deepergnn.errors import DivergedError, InputError
+from deepergnn.nn.learned import learned_values
+from deepergnn.settings import Config
+from deepergnn.tasks import Task
+from deepergnn.tasks.metrics import is_better
+from deepergnn.tasks.network import Network
+from deepergnn.training.checkpoint import Record, copy_weights, load_checkpoint, save_checkpoint
+
+_SCHEDULES: dict[str, Callable[[float], float]] = {
+    "constant": lambda done: 1.0,
+    "linear": lambda done: 1 - done,
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+}
+
+
+@contextmanager
+def seeded(seed: int, epoch: int, device: torch.device) -> Iterator[np.random.Generator]:
+    """Seed PyTorch for a while, and leave the caller's random state as it was."""
+    rng = np.random.default_rng([seed, epoch])
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(int(rng.integers(2**63)))
+        yield rng
+
+
+def learning_rate(config: Config, epoch: int) -> float:
+    return (config.lr or 0.0) * _SCHEDULES[config.schedule]((epoch - 1) / (config.epochs or 1))
+
+
+class Trainer:
+    """Goes on from `checkpoint` if that file exists."""
+
+    def __init__(self, task: Task, network: Network, checkpoint: Path) -> None:
+        self.task, self.network, self.config = task, network, task.config
+        self._checkpoint = checkpoint
+        self._optimiser = torch.optim.Adam(
+            network.parameters(), weight_decay=self.config.weight_decay, fused=True
+        )
+        self.record = Record()
+        if checkpoint.exists():
+            self.record = load_checkpoint(checkpoint, network, self._optimiser)
+
+    @property
+    def finished(self) -> bool:
+        done = len(self.record.history)
+        stalled = 0 < self.config.patience <= done - self.record.best_epoch
+        return stalled or done >= (self.config.epochs or 0)
+
+    def run_epoch(self) -> dict[str, float]:
+        """Train, validate and checkpoint; return the epoch's row of the history."""
+        started, epoch = perf_counter(), len(self.record.history) + 1
+        lr = learning_rate(self.config, epoch)
+        for group in self._optimiser.param_groups:
+            group["lr"] = lr
+        with seeded(self.config.seed, epoch, self.task.device) as rng:
+            train_loss = self._train(epoch, rng)
+        valid, valid_loss = self._validate(epoch)
+        row = {"epoch": epoch, "train_loss": train_loss, "valid": valid, "valid_loss": valid_loss}
+        self._note(row | {"lr": lr, "seconds": round(perf_counter() - started, 4)})
+        save_checkpoint(self._checkpoint, self.network, self._optimiser, self.record)
+        return self.record.history[-1]
+
+    def _train(self, epoch: int, rng: np.random.Generator) -> float:
+        self.network.train()
+        total, terms = 0.0, 0
+        with torch.enable_grad():
+            for loss, count in self.task.losses(self.network, rng):
+                value = loss.item()
+                _check_finite(value, "training", epoch)
+                self._optimiser.zero_grad()
+                loss.backward()
+                if self.config.clip:
+                    torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.config.clip)
+                self._optimiser.step()
+                total, terms = total + value * count, terms + count
+        return total / max(terms, 1)
+
+    def _validate(self, epoch: int) -> tuple[float, float]:
+        outcome = self.task.outcome(self.network.eval(), "valid")
+        loss = self.task.loss_of(outcome, "valid")
+        _check_finite(loss, "validation", epoch)
+        score = outcome.score(str(self.config.metric))
+        if score is None:
+            raise InputError(f"{self.config.metric} is not defined on the validation rows.")
+        return score, loss
+
+    def _note(self, row: dict[str, float]) -> None:
+        record = self.record
+        record.history.append(row)
+        for name, values in learned_values(self.network).items():
+            earlier = record.learned.get(name, torch.zeros(0, len(values)))
+            record.learned[name] = torch.cat([earlier, torch.tensor([values])])
+        best = record.history[record.best_epoch - 1]["valid"]
+        if not record.best_epoch or is_better(str(self.config.metric), row["valid"], best):
+            record.best_epoch, record.best = len(record.history), copy_weights(self.network)
+
+
+def _check_finite(loss: float, stage: str, epoch: int) -> None:
+    if not math.isfinite(loss):
+        raise DivergedError(
+            f"Training diverged: the {stage} loss is {loss} in epoch {epoch}. Lower --lr, set "
+            "--clip 1, or use a --norm other than none."
+        )
