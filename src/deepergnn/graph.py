@@ -1,6 +1,6 @@
 """The immutable graph that every layer shares."""
 
-import operator
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, Self
 
 import torch
@@ -47,7 +47,7 @@ class Graph:
             than the largest index.
     """
 
-    __slots__ = ("_incoming", "_outgoing")
+    __slots__ = ("__weakref__", "_incoming", "_outgoing")
 
     def __init__(self, edge_index: Tensor, num_nodes: int | tuple[int, int] | None = None) -> None:
         if not isinstance(edge_index, Tensor):
@@ -58,7 +58,8 @@ class Graph:
         if num_nodes is None:
             num_nodes = max(int(edge_index.max()) + 1, 0) if edge_index.numel() else 0
         counts = num_nodes if isinstance(num_nodes, tuple | list) else (num_nodes, num_nodes)
-        tensors = torch.ops.deepergnn.sort_edges(edge_index[0], edge_index[1], *counts)
+        with _fit_for_training():
+            tensors = torch.ops.deepergnn.sort_edges(edge_index[0], edge_index[1], *counts)
         self._incoming, self._outgoing = Adjacency(*tensors[:3]), Adjacency(*tensors[3:])
 
     @classmethod
@@ -66,6 +67,29 @@ class Graph:
         graph = cls.__new__(cls)
         graph._incoming, graph._outgoing = incoming, outgoing
         return graph
+
+    @classmethod
+    def _of_groups(cls, batch: Tensor, num_groups: int | None) -> Self:
+        """An edge from each row `i` to the group `batch[i]`."""
+        if num_groups is None:
+            num_groups = int(torch.nn.functional.pad(batch.long() + 1, (0, 1)).max().item())
+        with _fit_for_training():
+            offsets, rows, groups = torch.ops.deepergnn.sort_groups(batch, num_groups)
+            each_row = _one_edge_each(batch.shape[0], batch.device)
+        return cls._trusting(Adjacency(offsets, rows, rows), each_row._replace(neighbours=groups))
+
+    @classmethod
+    def _of_self_loops(cls, num_nodes: int, device: torch.device) -> Self:
+        each_node = _one_edge_each(num_nodes, device)
+        return cls._trusting(each_node, each_node)
+
+    def _edges_to_receivers(self) -> Self:
+        """The graph whose senders are this graph's edges, each linked to its own receiver."""
+        offsets, _, edge_ids = self._incoming
+        receivers = torch.empty_like(edge_ids)
+        receivers[edge_ids] = self._incoming.rows().int()
+        by_edge = _one_edge_each(self.num_edges, self.device)._replace(neighbours=receivers)
+        return self._trusting(Adjacency(offsets, edge_ids, edge_ids), by_edge)
 
     @property
     def incoming(self) -> Adjacency:
@@ -148,34 +172,50 @@ def check_range(name: str, indices: Tensor, count: int, unit: str) -> None:
             )
 
 
+def _fit_for_training() -> AbstractContextManager[None]:
+    """A graph made while predicting may be trained on later, which inference tensors cannot."""
+    if torch.compiler.is_compiling() or not torch.is_inference_mode_enabled():
+        return nullcontext()
+    return torch.inference_mode(False)
+
+
 def _edge_id_dtype(num_edges: int) -> torch.dtype:
     return torch.int32 if num_edges < 2**31 else torch.int64
 
 
-def _group(keys: Tensor, others: Tensor, num_keys: int) -> Adjacency:
+def _one_edge_each(num_nodes: int, device: torch.device) -> Adjacency:
+    nodes = torch.arange(num_nodes, dtype=torch.int32, device=device)
+    return Adjacency(torch.arange(num_nodes + 1, device=device), nodes, nodes)
+
+
+def _check_count(name: str, count: int) -> None:
+    if not 0 <= count <= MAX_NODES:
+        raise ValueError(f"{name} must be between 0 and {MAX_NODES}, not {count}")
+
+
+def _sort(keys: Tensor, num_keys: int) -> tuple[Tensor, Tensor]:
+    """Where each key's run starts, and the stable order that sorts the keys."""
     offsets = keys.new_zeros(num_keys + 1, dtype=torch.int64)
     torch.cumsum(torch.bincount(keys, minlength=num_keys), 0, out=offsets[1:])
-    order = torch.argsort(keys, stable=True).to(_edge_id_dtype(keys.shape[0]))
+    return offsets, torch.argsort(keys, stable=True).to(_edge_id_dtype(keys.shape[0]))
+
+
+def _group(keys: Tensor, others: Tensor, num_keys: int) -> Adjacency:
+    offsets, order = _sort(keys, num_keys)
     return Adjacency(offsets, others.index_select(0, order), order)
 
 
-# An operator, so that torch.compile and torch.export can trace past the checks on values.
+# Operators, so that torch.compile and torch.export can trace past the checks on values.
 @torch.library.custom_op("deepergnn::sort_edges", mutates_args=())
 def _sort_edges(
     senders: Tensor, receivers: Tensor, num_senders: int, num_receivers: int
 ) -> list[Tensor]:
-    for count in (num_senders, num_receivers):
-        if not 0 <= operator.index(count) <= MAX_NODES:
-            raise ValueError(f"num_nodes must be between 0 and {MAX_NODES}, not {count}")
+    _check_count("num_nodes", num_senders)
+    _check_count("num_nodes", num_receivers)
     check_range("edge_index[0]", senders, num_senders, "nodes")
     check_range("edge_index[1]", receivers, num_receivers, "nodes")
-    # A graph made while predicting may be trained on later.
-    with torch.inference_mode(False):
-        senders, receivers = senders.int(), receivers.int()
-        return [
-            *_group(receivers, senders, num_receivers),
-            *_group(senders, receivers, num_senders),
-        ]
+    senders, receivers = senders.int(), receivers.int()
+    return [*_group(receivers, senders, num_receivers), *_group(senders, receivers, num_senders)]
 
 
 @_sort_edges.register_fake
@@ -190,6 +230,20 @@ def _(senders: Tensor, receivers: Tensor, num_senders: int, num_receivers: int) 
             (edges, _edge_id_dtype(edges)),
         )
     ]
+
+
+@torch.library.custom_op("deepergnn::sort_groups", mutates_args=())
+def _sort_groups(batch: Tensor, num_groups: int) -> list[Tensor]:
+    _check_count("the number of graphs", num_groups)
+    check_range("batch", batch, num_groups, "graphs")
+    groups = batch.to(torch.int32, copy=True, memory_format=torch.contiguous_format)
+    return [*_sort(groups, num_groups), groups]
+
+
+@_sort_groups.register_fake
+def _(batch: Tensor, num_groups: int) -> list[Tensor]:
+    rows, groups = (batch.new_empty(batch.shape, dtype=torch.int32) for _ in range(2))
+    return [batch.new_empty(num_groups + 1, dtype=torch.int64), rows, groups]
 
 
 pytree.register_pytree_node(

@@ -1,0 +1,1 @@
+"""Numba kernels for float32 tensors, run on PyTorch's threads."""

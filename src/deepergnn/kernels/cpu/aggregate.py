@@ -1,0 +1,146 @@
+"""Messages and their aggregation, with no edges × channels tensor."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from deepergnn.graph import Adjacency
+from deepergnn.kernels.cpu import aggregate_loops as loops
+from deepergnn.kernels.cpu.edges import FORMS
+from deepergnn.kernels.cpu.reducers.basic import Extreme, Reducer, Sum
+from deepergnn.kernels.cpu.reducers.powermean import DirectPowerMean, ShiftedPowerMean
+from deepergnn.kernels.cpu.reducers.softmax import DirectSoftmax, ShiftedSoftmax
+from deepergnn.kernels.cpu.runtime.compiler import static
+from deepergnn.kernels.cpu.runtime.memory import empty, zeros
+from deepergnn.kernels.cpu.runtime.threads import count_tasks, launch
+from deepergnn.kernels.spec import KEPT_PER_NODE, Aggregated, Aggregation, Operands
+
+
+class _Method(NamedTuple):
+    reducer: type[Reducer]
+    num_coefficients: int
+
+
+# The first is tried first. The second takes over where that finds itself unsafe.
+_METHODS = {
+    "sum": [_Method(Sum, 1)],
+    "max": [_Method(Extreme, 2)],
+    "min": [_Method(Extreme, 2)],
+    "softmax": [_Method(DirectSoftmax, 2), _Method(ShiftedSoftmax, 3)],
+    "softmax_sg": [_Method(DirectSoftmax, 1), _Method(ShiftedSoftmax, 2)],
+    "powermean": [_Method(DirectPowerMean, 2), _Method(ShiftedPowerMean, 3)],
+}
+_SIGNS = {"max": 1.0, "min": -1.0}
+
+
+def _reducer(method: _Method, operands: Operands, spec: Aggregation) -> Reducer:
+    parameters = operands.parameter
+    if spec.reduction in _SIGNS:
+        parameters = empty(operands.x.shape[1]).fill_(_SIGNS[spec.reduction])
+    sizes = static(method.num_coefficients), static(KEPT_PER_NODE[spec.reduction])
+    return method.reducer(parameters, *sizes)
+
+
+def _walk(adjacency: Adjacency, channels: int, matrix_rows: int = 0) -> loops.Walk:
+    rows = adjacency.num_rows
+    # Each task has a copy of the matrix's gradient: together they stay well below the size of x.
+    limit = max(2, rows // (8 * matrix_rows)) if matrix_rows else rows
+    tasks = count_tasks((adjacency.neighbours.shape[0] + rows) * channels, limit)
+    return loops.Walk(*adjacency, tasks)
+
+
+def _messages(
+    operands: Operands,
+    spec: Aggregation,
+    features_grad: Tensor | None = None,
+    matrix_grads: Tensor | None = None,
+) -> loops.Messages:
+    features = operands.edge_features
+    columns = static(0 if features is None or spec.edge_form == "full" else features.shape[1])
+    edges = FORMS[spec.edge_form](
+        features, columns, operands.edge_matrix, features_grad, matrix_grads
+    )
+    return loops.Messages(operands.x, edges, spec.low, spec.high, spec.eps)
+
+
+def aggregate(operands: Operands, incoming: Adjacency, spec: Aggregation, keep: bool) -> Aggregated:
+    """`keep` says whether a backward pass may follow."""
+    x = operands.x
+    rows, channels = incoming.num_rows, x.shape[1]
+    walk, messages = _walk(incoming, channels), _messages(operands, spec)
+    out, kept = empty(rows, channels), empty(rows, KEPT_PER_NODE[spec.reduction] * keep, channels)
+    results = loops.Results(operands.scale, x if spec.add_self else None, out, kept)
+    for attempt, method in enumerate(_METHODS[spec.reduction]):  # noqa: B007
+        unsafe = zeros(1)
+        reducer = _reducer(method, operands, spec)
+        launch(loops.reduce_receivers, walk.tasks, walk, messages, reducer, results, unsafe)
+        if not unsafe.item():
+            break
+    return Aggregated(out, kept, torch.tensor(attempt, device="cpu"))
+
+
+def _coefficients(
+    grad: Tensor,
+    forward: Aggregated,
+    operands: Operands,
+    incoming: Adjacency,
+    spec: Aggregation,
+    method: _Method,
+    wants_scale: bool,
+) -> loops.Coefficients:
+    (rows, channels), scale = grad.shape, operands.scale
+    if spec.reduction == "sum" and not wants_scale:
+        scaled = grad if scale is None else torch.mul(grad, scale[:, None], out=empty(*grad.shape))
+        return loops.Coefficients(grad, scaled, None)
+    saved = empty(rows, method.num_coefficients, channels)
+    into = loops.Coefficients(grad, saved, zeros(rows) if wants_scale else None)
+    walk, reducer = _walk(incoming, channels), _reducer(method, operands, spec)
+    if hasattr(reducer, "restore"):
+        addend = operands.x if spec.add_self else None
+        results = loops.Results(scale, addend, forward.out, forward.kept)
+        launch(loops.coefficients_from_kept, walk.tasks, walk, reducer, results, into)
+    else:
+        messages = _messages(operands, spec)
+        launch(loops.coefficients_from_edges, walk.tasks, walk, messages, reducer, scale, into)
+    return into
+
+
+def aggregate_backward(
+    grad: Tensor,
+    forward: Aggregated,
+    operands: Operands,
+    incoming: Adjacency,
+    outgoing: Adjacency,
+    spec: Aggregation,
+    wanted: Sequence[bool],
+) -> list[Tensor | None]:
+    """The gradient of x, and of each other operand that is wanted."""
+    x, features, matrix, _, _ = operands
+    _, wants_features, wants_matrix, wants_parameter, wants_scale = wanted
+    method = _METHODS[spec.reduction][int(forward.attempt)]
+    if method.reducer is DirectPowerMean and not wants_parameter:
+        method = method._replace(num_coefficients=1)
+    _, saved, scale_grad = _coefficients(
+        grad, forward, operands, incoming, spec, method, wants_scale
+    )
+
+    walk = _walk(outgoing, x.shape[1], 0 if matrix is None else matrix.shape[0])
+    x_grad = empty(*x.shape)
+    features_grad = matrix_grads = None
+    if wants_features and features is not None:
+        features_grad = (empty if spec.edge_form == "full" else zeros)(*features.shape)
+    if wants_matrix and matrix is not None:
+        matrix_grads = zeros(walk.tasks, *matrix.shape)
+    parameter_grads = zeros(walk.tasks, x.shape[1]) if wants_parameter else None
+    messages = _messages(operands, spec, features_grad, matrix_grads)
+    inputs = (messages, _reducer(method, operands, spec), saved, grad if spec.add_self else None)
+    launch(loops.gather_gradients, walk.tasks, walk, *inputs, x_grad, parameter_grads)
+    return [
+        x_grad,
+        features_grad,
+        None if matrix_grads is None else matrix_grads.sum(0),
+        None if parameter_grads is None else parameter_grads.sum(0),
+        scale_grad,
+    ]

@@ -1,0 +1,1 @@
+"""What the CPU kernels are written in: vectors, buffers, threads and memory."""

@@ -1,0 +1,1 @@
+"""Plain PyTorch for any dtype and device, differentiable to any order by autograd."""

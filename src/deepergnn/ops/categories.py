@@ -1,0 +1,37 @@
+"""Checks integer codes, and finds their rows in a stack of tables."""
+
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from deepergnn.graph import check_integers
+
+
+def table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
+    """`[rows, columns]` codes, each below its column's size, as int32 rows of the stack."""
+    check_integers("categorical features", codes)
+    codes = codes[:, None] if codes.dim() == 1 else codes
+    if codes.dim() != 2 or codes.shape[1] != len(sizes):
+        raise ValueError(
+            f"categorical features must have {len(sizes)} columns, not shape {list(codes.shape)}"
+        )
+    return torch.ops.deepergnn.table_rows(codes, sizes)  # type: ignore[no-any-return]
+
+
+@torch.library.custom_op("deepergnn::table_rows", mutates_args=())
+def _table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
+    limits, starts = torch.tensor([sizes, [0, *accumulate(sizes[:-1])]], device=codes.device)
+    outside = (codes < 0) | (codes >= limits)
+    if outside.any():
+        row, column = outside.nonzero()[0].tolist()
+        raise ValueError(
+            f"categorical feature {column} holds {int(codes[row, column])} in row {row}, "
+            f"but has {sizes[column]} categories, numbered from 0"
+        )
+    return (codes + starts).to(torch.int32, memory_format=torch.contiguous_format)
+
+
+@_table_rows.register_fake
+def _(codes: Tensor, sizes: list[int]) -> Tensor:
+    return codes.new_empty(codes.shape, dtype=torch.int32)

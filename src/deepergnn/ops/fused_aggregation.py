@@ -1,0 +1,80 @@
+"""The operator `deepergnn::aggregate`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from deepergnn.graph import Adjacency, Graph, check_range
+from deepergnn.kernels.cpu import aggregate as cpu
+from deepergnn.kernels.reference import aggregate as reference
+from deepergnn.kernels.spec import KEPT_PER_NODE, Aggregated, Aggregation, Operands
+from deepergnn.ops.dispatch import Operator, is_plain_eager, register
+
+_SCHEMA = (
+    "Tensor x, Tensor? edge_features, Tensor? edge_matrix, Tensor? parameter, Tensor? scale, "
+    "Tensor in_offsets, Tensor in_neighbours, Tensor in_edge_ids, "
+    "Tensor out_offsets, Tensor out_neighbours, Tensor out_edge_ids, "
+    "str reduction, str edge_form, float low, float high, float eps, bool add_self, bool keep"
+)
+
+
+def _regroup(flat: Sequence[Any]) -> tuple[Operands, Adjacency, Adjacency, Aggregation]:
+    incoming, outgoing = Adjacency(*flat[5:8]), Adjacency(*flat[8:11])
+    return Operands(*flat[:5]), incoming, outgoing, Aggregation(*flat[11:-1])
+
+
+def _check_values(operands: Operands, spec: Aggregation) -> None:
+    """Checks that read values are made inside the operator, where tracing does not see them."""
+    x, features, matrix, _, _ = operands
+    if spec.edge_form == "table" and features is not None and matrix is not None:
+        check_range("edge_attr", features, matrix.shape[0], "rows in the table")
+    if spec.reduction == "powermean" and spec.low + spec.eps < 0 and (x < -spec.eps).any():
+        raise ValueError(
+            f"the power mean is not defined for negative inputs such as {x[x < 0].min().item():g}; "
+            "set clamp_min, or use p=1 or softmax"
+        )
+
+
+def _reference(*flat: Any) -> tuple[Tensor]:
+    operands, incoming, _, spec = _regroup(flat)
+    if is_plain_eager() and not operands.x.is_meta:
+        _check_values(operands, spec)
+    return (reference.aggregate(operands, incoming, spec),)
+
+
+def _forward(*flat: Any) -> Aggregated:
+    operands, incoming, _, spec = _regroup(flat)
+    _check_values(operands, spec)
+    return cpu.aggregate(operands, incoming, spec, keep=flat[-1])
+
+
+def _shapes(*flat: Any) -> Aggregated:
+    (x, *_), incoming, _, spec = _regroup(flat)
+    rows, channels = incoming.num_rows, x.shape[1]
+    kept = x.new_empty(rows, KEPT_PER_NODE[spec.reduction] if flat[-1] else 0, channels)
+    return Aggregated(x.new_empty(rows, channels), kept, x.new_empty((), dtype=torch.int64))
+
+
+def _backward(grad: Tensor, outputs: list[Tensor], wanted: list[bool], *flat: Any) -> Any:
+    # A program exported without gradients kept nothing, and may yet be trained.
+    forward = Aggregated(*outputs) if flat[-1] else _forward(*flat[:-1], True)
+    return cpu.aggregate_backward(grad, forward, *_regroup(flat), wanted[:5])
+
+
+def _needs_result(*flat: Any) -> bool:
+    return flat[11] in ("softmax", "softmax_sg")
+
+
+_aggregate = register(
+    Operator("aggregate", _SCHEMA, 2, _reference, _forward, _shapes, _backward, _needs_result)
+)
+
+
+def fused_aggregate(operands: Operands, graph: Graph, spec: Aggregation) -> Tensor:
+    """The caller has checked the shapes, and cast the operands to the working dtype."""
+    keep = torch.is_grad_enabled() and any(
+        operand is not None and operand.requires_grad for operand in operands
+    )
+    return _aggregate(*operands, *graph.incoming, *graph.outgoing, *spec, keep)[0]

@@ -1,0 +1,72 @@
+"""The operators `deepergnn::group_norm` and `deepergnn::layer_norm`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from deepergnn.kernels.cpu import group_norm as cpu_group
+from deepergnn.kernels.cpu import layer_norm as cpu_layer
+from deepergnn.kernels.reference import group_norm as reference_group
+from deepergnn.kernels.reference import layer_norm as reference_layer
+from deepergnn.kernels.spec import STATISTICS, Activation, Members, NormOperands
+from deepergnn.ops.dispatch import Operator, register
+
+_ENDING = "float eps, bool relu, float dropout, Tensor? seed"
+
+
+def _group_arguments(flat: Sequence[Any]) -> tuple[NormOperands, Members | None, float, Activation]:
+    members = None if flat[6] is None else Members(*flat[6:8])
+    return NormOperands(*flat[:6]), members, flat[8], Activation(*flat[9:])
+
+
+def _group_shapes(*flat: Any) -> tuple[Tensor, Tensor]:
+    (x, *_), members, _, _ = _group_arguments(flat)
+    groups = 1 if members is None else members.offsets.shape[0] - 1
+    return x.new_empty(x.shape), x.new_empty(groups, STATISTICS, x.shape[1])
+
+
+def _separate(x_grad: Tensor, rows: Tensor, wanted: list[bool]) -> list[Tensor | None]:
+    """An operator's outputs may not share memory."""
+    return [x_grad, *(rows[row].clone() if wanted[row + 1] else None for row in range(len(rows)))]
+
+
+def _group_backward(grad: Tensor, outputs: list[Tensor], wanted: list[bool], *flat: Any) -> Any:
+    operands, members, _, activation = _group_arguments(flat)
+    grads = cpu_group.group_norm_backward(grad, outputs[1], operands, members, activation)
+    return _separate(*grads, wanted)
+
+
+group_norm = register(
+    Operator(
+        "group_norm",
+        "Tensor x, Tensor? weight, Tensor? bias, Tensor? mean_scale, Tensor? fixed_mean, "
+        f"Tensor? fixed_variance, Tensor? offsets, Tensor? rows, {_ENDING}",
+        extra_outputs=1,
+        reference=lambda *flat: reference_group.group_norm(*_group_arguments(flat)),
+        forward=lambda *flat: cpu_group.group_norm(*_group_arguments(flat)),
+        shapes=_group_shapes,
+        backward=_group_backward,
+    )
+)
+
+
+def _layer_arguments(flat: Sequence[Any]) -> tuple[Any, Any, Any, float, Activation]:
+    return flat[0], flat[1], flat[2], flat[3], Activation(*flat[4:])
+
+
+def _layer_backward(grad: Tensor, outputs: list[Tensor], wanted: list[bool], *flat: Any) -> Any:
+    return _separate(*cpu_layer.layer_norm_backward(grad, *_layer_arguments(flat)), wanted)
+
+
+layer_norm = register(
+    Operator(
+        "layer_norm",
+        f"Tensor x, Tensor? weight, Tensor? bias, {_ENDING}",
+        extra_outputs=0,
+        reference=lambda *flat: [reference_layer.layer_norm(*_layer_arguments(flat))],
+        forward=lambda *flat: [cpu_layer.layer_norm(*_layer_arguments(flat))],
+        shapes=lambda x, *_: [x.new_empty(x.shape)],
+        backward=_layer_backward,
+    )
+)
