@@ -1,7 +1,7 @@
 """The immutable graph that every layer shares."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -72,7 +72,9 @@ class Graph:
     def _of_groups(cls, batch: Tensor, num_groups: int | None) -> Self:
         """An edge from each row `i` to the group `batch[i]`."""
         if num_groups is None:
-            num_groups = int(torch.nn.functional.pad(batch.long() + 1, (0, 1)).max().item())
+            # `int()` would stop torch.export, for which this number is a symbol.
+            count: Any = torch.nn.functional.pad(batch.long() + 1, (0, 1)).max().item()
+            num_groups = count
         with _fit_for_training():
             offsets, rows, groups = torch.ops.deepergnn.sort_groups(batch, num_groups)
             each_row = _one_edge_each(batch.shape[0], batch.device)

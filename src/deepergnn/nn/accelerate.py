@@ -112,7 +112,7 @@ def _own_part(name: str, part: Any) -> Any:
 
 def _replacement(theirs: Any, class_name: str) -> nn.Module:
     if class_name in _AGGREGATORS:
-        return aggregator_from_pyg(theirs) or theirs  # type: ignore[no-any-return]
+        return aggregator_from_pyg(theirs) or theirs
     with torch.device("meta"):
         ours = _SHELLS[class_name](theirs)
     ours._parameters, ours._buffers = dict(theirs._parameters), dict(theirs._buffers)

@@ -54,7 +54,7 @@ class DeepGCNLayer(nn.Module):
         def run(x: Tensor) -> Tensor:
             return self._after(x, self._before(x, batch), batch, *args, **kwargs)
 
-        return recomputed(self, run, x) if self.ckpt_grad else run(x)  # type: ignore[no-any-return]
+        return recomputed(self, run, x) if self.ckpt_grad else run(x)
 
     def _before(self, x: Tensor, batch: Batch) -> Tensor:
         """What the convolution is given."""

@@ -24,7 +24,12 @@ class _Layer(DeepGCNLayer):
     exchange: VirtualNode | None
 
     def step(
-        self, x: Tensor, state: Tensor | None, graph: Graph, edge_attr: Tensor | None, groups: Graph | None
+        self,
+        x: Tensor,
+        state: Tensor | None,
+        graph: Graph,
+        edge_attr: Tensor | None,
+        groups: Graph | None,
     ) -> tuple[Tensor, Tensor | None]:
         if self.exchange is None:
             return self(x, graph, edge_attr, batch=groups), state
@@ -144,6 +149,7 @@ class DeeperGCN(Model):
         if self.reversible is not None:
             x = self.reversible.run(x, graph, edge_attr, groups)
         for layer in self.layers:
+            assert isinstance(layer, _Layer)
             step = partial(layer.step, graph=graph, edge_attr=edge_attr, groups=groups)
             x, state = recomputed(layer, step, x, state) if self.recompute else step(x, state)
         if not self._ends_with_norm:

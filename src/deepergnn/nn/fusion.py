@@ -1,6 +1,7 @@
 """Runs a norm, ReLU and dropout as one kernel where the modules are known, and else in turn."""
 
 from collections.abc import Callable
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -65,7 +66,7 @@ def norm_act_dropout(
 def run_mlp(mlp: Layer, x: Tensor, batch: Batch, residual: Tensor | None = None) -> Tensor:
     """mlp(x) + residual. A `Sequential` is run layer by layer, so that its norms get `batch`."""
     walkable = type(mlp) is nn.Sequential and (batch is not None or not has_hooks(mlp))
-    layers = list(mlp) if walkable else [mlp]  # type: ignore[call-overload]
+    layers: list[Any] = list(mlp) if walkable else [mlp]  # type: ignore[call-overload]
     while layers:
         layer = layers.pop(0)
         if is_exactly(layer, *_FUSED_NORMS):

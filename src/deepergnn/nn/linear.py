@@ -18,7 +18,7 @@ class Linear(nn.Linear):
 
 
 class _LazyLinear(nn.LazyLinear, Linear):
-    cls_to_become = Linear  # type: ignore[assignment]
+    cls_to_become = Linear
 
 
 def make_linear(inputs: int, outputs: int, bias: bool = True, glorot: bool = False) -> Linear:

@@ -24,12 +24,12 @@ def is_exactly(module: Any, *classes: type) -> bool:
 
 
 @cache
-def _parameter_names(module_class: type[Module]) -> frozenset[str]:
+def _parameter_names(module_class: Any) -> frozenset[str]:
     return frozenset(inspect.signature(module_class.forward).parameters)
 
 
-@torch.compiler.assume_constant_result
-def _class_takes_batch(module_class: type[Module]) -> bool:
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _class_takes_batch(module_class: Any) -> bool:
     return "batch" in _parameter_names(module_class)
 
 

@@ -64,9 +64,7 @@ class InstanceNorm(_InstanceNorm):
     ) -> None:
         super().__init__(in_channels, eps, momentum, affine, track_running_stats, device=device)
 
-    def forward(  # type: ignore[override]
-        self, x: Tensor, batch: Batch = None, batch_size: int | None = None
-    ) -> Tensor:
+    def forward(self, x: Tensor, batch: Batch = None, batch_size: int | None = None) -> Tensor:
         """`batch` gives each node's graph, in any order; None means one graph."""
         return self._activated(x, _groups(x, batch, batch_size), NO_ACTIVATION)
 
@@ -117,7 +115,7 @@ class MessageNorm(nn.Module):
         nn.init.ones_(self.scale)
 
     def forward(self, x: Tensor, msg: Tensor, p: float = 2.0) -> Tensor:
-        length = torch.linalg.vector_norm(x, p, dim=-1, keepdim=True)
+        length: Tensor = torch.linalg.vector_norm(x, p, dim=-1, keepdim=True)
         # In 16 bits the guard against a zero message would itself round to zero.
         wide = msg.to(torch.promote_types(msg.dtype, torch.float32))
         direction = nn.functional.normalize(wide, p=p, dim=-1).to(msg.dtype)

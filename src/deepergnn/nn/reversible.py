@@ -68,7 +68,8 @@ class ReversibleStack(nn.Module):
     def forward(self, x: Tensor, edge_attr: Tensor | None, call: _Call, keep: bool) -> Tensor:
         if keep or not torch.is_grad_enabled() or not is_plain_eager():
             return torch.cat(self._couple(x, edge_attr, call), dim=1).to(x.dtype)
-        return _Reversed.apply(self, call, x, edge_attr, *self.parameters())  # type: ignore[no-any-return]
+        inputs = (self, call, x, edge_attr, *self.parameters())
+        return _Reversed.apply(*inputs)  # type: ignore[no-any-return, no-untyped-call]
 
     def _couple(self, x: Tensor, edge_attr: Tensor | None, call: _Call) -> list[Tensor]:
         halves = _halves(x)

@@ -21,7 +21,9 @@ def table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
 
 @torch.library.custom_op("deepergnn::table_rows", mutates_args=())
 def _table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
-    limits, starts = torch.tensor([sizes, [0, *accumulate(sizes[:-1])]], device=codes.device)
+    limits, starts = torch.tensor(
+        [sizes, [0, *accumulate(sizes[:-1])]], device=codes.device
+    ).unbind()
     outside = (codes < 0) | (codes >= limits)
     if outside.any():
         row, column = outside.nonzero()[0].tolist()

@@ -24,7 +24,7 @@ def is_plain_eager() -> bool:
         torch.compiler.is_compiling()
         or is_transformed()
         or torch._C._len_torch_dispatch_stack() > 0
-        or torch.jit.is_tracing()
+        or torch._C._is_tracing()
     )
 
 
@@ -133,7 +133,7 @@ def register(operator: Operator) -> Callable[..., Sequence[Tensor]]:
         if not has_kernels(x):
             return operator.reference(x, *arguments)
         outputs = forward_op(x, *arguments)
-        return outputs if num_outputs > 1 else (outputs,)  # type: ignore[no-any-return]
+        return outputs if num_outputs > 1 else (outputs,)
 
     return call
 

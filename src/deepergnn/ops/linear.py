@@ -58,6 +58,6 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | No
         and (residual is None or residual.shape == (x.shape[0], weight.shape[0]))
         and (residual is None or residual.dtype == x.dtype)
     ):
-        return _LargeLinear.apply(x, weight, bias, residual)  # type: ignore[no-any-return]
+        return _LargeLinear.apply(x, weight, bias, residual)  # type: ignore[no-any-return, no-untyped-call]
     out = functional.linear(x, weight, bias)
     return out if residual is None else residual + out

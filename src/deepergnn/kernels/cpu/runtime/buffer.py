@@ -11,15 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    make_attribute_wrapper,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.extending import make_attribute_wrapper, models, register_model
 
+from deepergnn.kernels.cpu.runtime.extending import intrinsic, lower_builtin, type_callable
 from deepergnn.kernels.cpu.runtime.vector import (
     FLOATS,
     LANE_NUMBERS,

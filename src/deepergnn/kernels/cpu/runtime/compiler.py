@@ -15,9 +15,10 @@ from numba import types
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
-from numba.extending import intrinsic, overload_method, register_jitable
+from numba.extending import register_jitable
 
 from deepergnn.kernels.cpu.runtime.buffer import BufferType
+from deepergnn.kernels.cpu.runtime.extending import intrinsic, overload_method
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Record = TypeVar("_Record", bound=type)

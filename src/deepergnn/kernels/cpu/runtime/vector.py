@@ -12,7 +12,9 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import models, register_model
+
+from deepergnn.kernels.cpu.runtime.extending import intrinsic, lower_builtin, type_callable
 
 LANES = 32
 
@@ -84,8 +86,8 @@ for _kind, _instructions in (
     (bits_type, {"lshift": "shl", "rshift": "lshr"}),
 ):
     for _name, _instruction in _instructions.items():
-        for _function in (getattr(operator, _name), getattr(operator, f"i{_name}")):
-            _operator(_function, _kind, _kind, getattr(ir.IRBuilder, _instruction))
+        for _python_operator in (getattr(operator, _name), getattr(operator, f"i{_name}")):
+            _operator(_python_operator, _kind, _kind, getattr(ir.IRBuilder, _instruction))
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _operator(getattr(operator, _name), vector_type, mask_type, _comparison(_symbol))
 _operator(operator.or_, mask_type, mask_type, ir.IRBuilder.or_)
