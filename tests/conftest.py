@@ -1,9 +1,13 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+
+# Without this module, importing ogb does not check online for a newer version.
+sys.modules["outdated"] = None
 
 # No deadline: the first example may compile a kernel.
 settings.register_profile(
@@ -29,3 +33,11 @@ def real_data():
     if not folder:
         pytest.skip("set DEEPERGNN_TEST_DATA to the folder of benchmark data")
     return Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Keep the user's cache out of the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DEEPERGNN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -67,14 +67,15 @@ class Trainer:
         for group in self._optimiser.param_groups:
             group["lr"] = lr
         with seeded(self.config.seed, epoch, self.task.device) as rng:
-            train_loss = self._train(epoch, rng)
+            train_loss = self.train_epoch(epoch, rng)
         valid, valid_loss = self._validate(epoch)
         row = {"epoch": epoch, "train_loss": train_loss, "valid": valid, "valid_loss": valid_loss}
         self._note(row | {"lr": lr, "seconds": round(perf_counter() - started, 4)})
         save_checkpoint(self._checkpoint, self.network, self._optimiser, self.record)
         return self.record.history[-1]
 
-    def _train(self, epoch: int, rng: np.random.Generator) -> float:
+    def train_epoch(self, epoch: int, rng: np.random.Generator) -> float:
+        """The training pass alone; returns its mean loss."""
         self.network.train()
         total, terms = 0.0, 0
         with torch.enable_grad():
@@ -104,8 +105,11 @@ class Trainer:
         for name, values in learned_values(self.network).items():
             earlier = record.learned.get(name, torch.zeros(0, len(values)))
             record.learned[name] = torch.cat([earlier, torch.tensor([values])])
-        best = record.history[record.best_epoch - 1]["valid"]
-        if not record.best_epoch or is_better(str(self.config.metric), row["valid"], best):
+        best = record.history[record.best_epoch - 1]
+        # On a small validation set the score often ties, and the loss then tells epochs apart.
+        wins_tie = row["valid"] == best["valid"] and row["valid_loss"] < best["valid_loss"]
+        gains = is_better(str(self.config.metric), row["valid"], best["valid"])
+        if gains or wins_tie or not record.best_epoch:
             record.best_epoch, record.best = len(record.history), copy_weights(self.network)
 
 

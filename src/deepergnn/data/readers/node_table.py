@@ -18,6 +18,7 @@ from deepergnn.settings import Reading
 from deepergnn.terminal import log
 
 _SAMPLE_ROWS = 1000
+_CANDIDATE_COLUMNS = 20  # Ids stand near one side of a wide table.
 
 
 @dataclass(frozen=True)
@@ -159,30 +160,34 @@ def _guess_key(
     table: Table, edges: Table, graph: str | None, options: Reading
 ) -> tuple[Table, str | None]:
     """The column that the edges' cells name most; failing that, a first column of unique text."""
-    names = [n for n in table.names if n != graph and not table.frame[n].dtype.is_nested()]
-    names = [n for n in names if n not in table.repeated and table.find(n) not in options.target]
+    others = {graph, *table.repeated, *(n for t in options.target for n in table.matching(t))}
+    texts = {
+        name: table[name].text()
+        for name in table.names[:_CANDIDATE_COLUMNS] + table.names[-_CANDIDATE_COLUMNS:]
+        if name not in others and not table.frame[name].dtype.is_nested()
+    }
+    texts = {n: ids for n, ids in texts.items() if graph or ids.n_unique() > 0.9 * len(table)}
     sample = edges.take(np.arange(min(len(edges), _SAMPLE_ROWS)))
     ends = [sample[name].text() for name in sample.names[:2] + sample.names[2:][-2:]]
-    texts = {name: table[name].text() for name in names}
-    names = [n for n in names if graph or 10 * texts[n].n_unique() > 9 * len(table)]
     hits = {
-        name: sum(int((IdIndex(texts[name].unique()).locate(end) >= 0).sum()) for end in ends)
-        for name in names[:100]
+        name: sum(int((IdIndex(ids.unique()).locate(end) >= 0).sum()) for end in ends)
+        for name, ids in texts.items()
     }
     key = max(hits, key=hits.__getitem__, default=None)
     if key is None or hits[key] <= len(sample):
-        first = table.names[0]
-        key = (
-            first
-            if first in names and (len(table.names) == 1 or not table[first].holds_numbers())
-            else None
-        )
-    if (
-        key
-        and table.header_row
-        and any((edges[name].text() == key).any() for name in edges.names[:2])
-    ):
+        key = table.names[0]
+        if key not in texts or (len(table.names) > 1 and table[key].holds_numbers()):
+            return table, None
+    if table.header_row and _is_an_end(key, texts[key], edges):
         position = table.names.index(key)
         table = table.without_header()
         key = table.names[position]
     return table, key
+
+
+def _is_an_end(heading: str, ids: pl.Series, edges: Table) -> bool:
+    """Whether what stands above the ids is a node too. The edges may lack a header as well."""
+    first_row = edges.names[:2]
+    if heading in first_row and all(name == heading or name in ids for name in first_row):
+        return True
+    return any(heading in edges[name].text() for name in first_row)

@@ -46,10 +46,7 @@ def read_split(path: str, rows: Rows) -> Split:
     """A table that gives each row's part, or a folder of positions as OGB has."""
     if Path(path).is_dir():
         return read_split_folder(folder_members(Path(path), depth=1), len(rows), path)
-    table = read_table(path)
-    if len(table.names) == 1 and len(table) == len(rows) - 1:
-        table = table.without_header()
-    table = _align(*_find_key(table, rows), rows, "split")
+    table = _align(*_find_key(read_table(path), rows), rows, "split")
     name = table.find("split") or (table.names[0] if len(table.names) == 1 else None)
     if name is None:
         raise InputError(f"{path} needs a column 'split'. Its columns are {listed(table.names)}.")
@@ -76,6 +73,9 @@ def _find_key(table: Table, rows: Rows) -> tuple[Table, str | None]:
 
 
 def _align(table: Table, key: str | None, rows: Rows, stem: str) -> Table:
+    one_short = key is None and len(table) == len(rows) - 1
+    if one_short and all(name in table[name].text() for name in table.names):
+        table = table.without_header()  # What looked like a header is a row of classes.
     if key is None and len(table) != len(rows):
         raise InputError(
             f"{table.file} has {len(table):,} rows and {rows.file} has {len(rows):,} {rows.unit}s. "

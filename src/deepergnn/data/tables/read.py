@@ -38,6 +38,11 @@ def stream_table(
     if not isinstance(data, str | os.PathLike):
         return iter([_typed("the table", _as_frame(data), 0, decimal)])
     source = file_source(os.fspath(data))
+    if source.suffix in (".pt", ".pth", ".pkl", ".pickle"):
+        raise InputError(
+            f"{source.name} is refused: it is a pickle, and loading one can run code. "
+            "Save the data as CSV, Parquet or .npz."
+        )
     if source.head().startswith(ZIP_MAGIC) and not is_workbook(members := zip_members(source)):
         if len(members) != 1:
             raise InputError(
@@ -50,11 +55,6 @@ def stream_table(
         return read_workbook(source, sheet, decimal)
     if head.startswith(b"PAR1"):
         return _read_parquet(source, decimal, whole)
-    if source.suffix in (".pt", ".pth", ".pkl", ".pickle"):
-        raise InputError(
-            f"{source.name} is refused: it is a pickle, and loading one can run code. "
-            "Save the data as CSV, Parquet or .npz."
-        )
     text = open_text(source)
     if source.suffix in (".sdf", ".sd", ".mol"):
         if whole:

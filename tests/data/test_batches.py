@@ -1,0 +1,40 @@
+import numpy as np
+import torch
+
+from deepergnn.data.batches import GraphBatches, random_parts
+from tests import samples
+from tests.samples import prepared
+
+
+def test_a_batch_holds_its_graphs_in_the_order_asked():
+    frame = samples.molecules()
+    chosen = np.array([17, 3, 90])
+    [(batch, graphs)] = GraphBatches(prepared(frame, target="size").tensors).of(chosen, 8)
+    alone = prepared(frame[chosen], target="size", split="random").tensors
+
+    def bonds(edge_index, attr):
+        return sorted(torch.cat([edge_index.T, attr], dim=1).tolist())
+
+    assert graphs.tolist() == chosen.tolist()
+    assert batch.nodes.codes.equal(alone.nodes.codes)
+    assert batch.graph_of_node.equal(alone.graph_of_node)
+    assert bonds(batch.graph.edge_index, batch.edge_attr) == bonds(
+        alone.edge_index, alone.edge_attr
+    )
+
+
+def test_parts_cover_the_nodes_and_keep_exactly_the_edges_inside_them():
+    nodes, edges = samples.communities()
+    tensors = prepared(nodes, edges=edges).tensors
+    weights = dict(
+        zip(
+            map(tuple, tensors.edge_index.T.tolist()), tensors.edge_attr[:, 0].tolist(), strict=True
+        )
+    )
+    parts = list(random_parts(tensors, 4, np.random.default_rng(0)))
+    assert sorted(np.concatenate([members for _, members in parts])) == list(range(90))
+    for batch, members in parts:
+        found = members[batch.graph.edge_index.numpy()].T.tolist()
+        inside = {pair: w for pair, w in weights.items() if set(pair) <= set(members)}
+        assert dict(zip(map(tuple, found), batch.edge_attr[:, 0].tolist(), strict=True)) == inside
+        assert batch.nodes.numbers.equal(tensors.nodes.numbers[members])

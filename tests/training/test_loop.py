@@ -1,0 +1,72 @@
+import pytest
+import torch
+
+import deepergnn as dg
+from deepergnn.errors import DivergedError
+from deepergnn.tasks.node import NodeTask
+from tests import samples
+from tests.samples import TINY
+
+
+@pytest.fixture
+def train(tmp_path):
+    nodes, edges = samples.communities()
+    return lambda **settings: dg.train(
+        nodes, edges=edges, out=tmp_path, overwrite=True, **TINY | settings
+    )
+
+
+@pytest.mark.parametrize(
+    ("schedule", "shares"),
+    [
+        ("constant", [1, 1, 1, 1]),
+        ("linear", [1, 0.75, 0.5, 0.25]),
+        ("cosine", [1, 0.853553, 0.5, 0.146447]),
+    ],
+)
+def test_schedules(train, schedule, shares):
+    history = train(epochs=4, lr=0.1, schedule=schedule).history
+    assert (history["lr"] / 0.1).to_list() == pytest.approx(shares, abs=1e-6)
+
+
+def test_training_stops_when_patience_runs_out_and_tests_once(train, monkeypatch):
+    parts, outcome = [], NodeTask.outcome
+    monkeypatch.setattr(
+        NodeTask, "outcome", lambda task, net, part: parts.append(part) or outcome(task, net, part)
+    )
+    run = train(epochs=200, patience=3, lr=0.1)
+    assert run.history.height == run.metrics["best_epoch"] + 3 < 200
+    ranked = run.history.sort("valid", "valid_loss", descending=[True, False])
+    assert run.metrics["best_epoch"] == ranked["epoch"][0]
+    assert parts.count("test") == 1
+
+
+def test_the_saved_weights_are_the_best_epochs(train):
+    settings = {"target": "age", "ignore": "label", "lr": 0.05}
+    longer = train(epochs=25, **settings)
+    best, weights = longer.metrics["best_epoch"], longer.model.state_dict()
+    assert longer.metrics["valid"] == longer.history["valid"].min()
+    assert best < 25
+    torch.testing.assert_close(
+        train(epochs=best, **settings).model.state_dict(), weights, rtol=0, atol=0
+    )
+
+
+def test_weight_decay_shrinks_the_weights(train):
+    def size(decay):
+        run = train(epochs=1, lr=0.05, weight_decay=decay)
+        return sum(parameter.square().sum() for parameter in run.model.parameters())
+
+    assert size(100.0) < 0.95 * size(0.0)
+
+
+def test_divergence_stops_with_a_message(train):
+    with pytest.raises(DivergedError, match=r"diverged.*epoch \d.*--lr"):
+        train(lr=1e20, norm="none", epochs=5)
+
+
+def test_the_callers_random_state_is_left_alone(train):
+    before = torch.get_rng_state()
+    with torch.no_grad():
+        assert train().model is not None
+    assert torch.get_rng_state().equal(before)
