@@ -133,7 +133,9 @@ class Architecture(_Checked):
     dropout: float | None = _setting(None, "The dropout rate.", 0, 0.99)
     pool: Literal["mean", "sum", "max"] = _setting("mean", "How nodes are pooled into a graph.")
     final_activation: bool | None = _setting(None, "End the stack with a ReLU.")
-    recompute: bool = _setting(False, "Save memory by recomputing layers in the backward pass.")
+    recompute: bool | None = _setting(
+        None, "Save memory by recomputing layers in the backward pass; by default, when needed."
+    )
     aggr: tuple[Aggregator, ...] = _setting(("softmax",), "The aggregator; repeat it to combine.")
     block: Literal["res+", "res", "plain", "dense", "reversible"] = _setting(
         "res+", "How layers are joined."
@@ -169,11 +171,15 @@ class Optimisation(_Checked):
     )
     patience: int = _setting(0, "Stop after this many epochs with no gain; 0 for never.", 0)
     metric: str | None = _setting(None, "accuracy, rocauc, ap, rmse, mae, mrr or hits@K.")
-    parts: int = _setting(1, "Train a node task on this many random parts of the graph.", 1, 10**6)
-    eval_parts: int = _setting(1, "Evaluate and predict on this many random parts.", 1, 10**6)
+    parts: int = _setting(1, "Train a node task on this many parts of the graph.", 1, 10**6)
+    eval_parts: int = _setting(1, "Evaluate and predict on this many parts.", 1, 10**6)
+    partition: Literal["random", "metis"] = _setting("random", "How the parts are cut.")
     votes: int = _setting(1, "Average the outputs of this many draws of --eval-parts.", 1, 1000)
     seed: int = _setting(0, "The seed of the weights, the batches and dropout.", 0, 2**31)
     device: str = _setting("auto", "auto, cpu, cuda, cuda:N or mps.")
+    memory: float | None = _setting(
+        None, "The GiB that training may use; by default, all that is free.", 1e-6
+    )
     tensorboard: bool = _setting(False, "Also log to RUN/tensorboard.")
 
 

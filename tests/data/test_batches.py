@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 import torch
 
-from deepergnn.data.batches import GraphBatches, random_parts
+from deepergnn.data.batches import GraphBatches
+from deepergnn.data.partitions import Partitioner
 from tests import samples
 from tests.samples import prepared
 
@@ -23,7 +25,8 @@ def test_a_batch_holds_its_graphs_in_the_order_asked():
     )
 
 
-def test_parts_cover_the_nodes_and_keep_exactly_the_edges_inside_them():
+@pytest.mark.parametrize(("method", "share"), [("random", 1 / 3), ("metis", 0.97)])
+def test_parts_cover_the_nodes_and_keep_exactly_the_edges_inside_them(method, share):
     nodes, edges = samples.communities()
     tensors = prepared(nodes, edges=edges).tensors
     weights = dict(
@@ -31,7 +34,9 @@ def test_parts_cover_the_nodes_and_keep_exactly_the_edges_inside_them():
             map(tuple, tensors.edge_index.T.tolist()), tensors.edge_attr[:, 0].tolist(), strict=True
         )
     )
-    parts = list(random_parts(tensors, 4, np.random.default_rng(0)))
+    parts = list(Partitioner(tensors, method, 0).parts(3, np.random.default_rng(0)))
+    kept = sum(batch.graph.num_edges for batch, _ in parts)
+    assert kept / len(weights) == pytest.approx(share, abs=0.07)
     assert sorted(np.concatenate([members for _, members in parts])) == list(range(90))
     for batch, members in parts:
         found = members[batch.graph.edge_index.numpy()].T.tolist()

@@ -20,7 +20,7 @@ def labelled(tmp_path):
     "classes",
     [
         ("no", "yes"), ("FALSE", "TRUE"), ("-1", "1"), ("0", "2"), ("0.0", "1.0"),
-        ("inactive", "active"), ("None", "mild", "severe"), ("0", "1", "2"),
+        ("inactive", "active"), ("mild", "None", "severe"), ("0", "1", "2"),
     ],
 )  # fmt: skip
 def test_classes_keep_their_spelling_and_gaps_are_masked(labelled, classes):

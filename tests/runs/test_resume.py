@@ -46,12 +46,18 @@ def interrupt_in_epoch(monkeypatch, epoch):
     monkeypatch.setattr(Trainer, "_validate", stop)
 
 
-@pytest.mark.parametrize(("task", "epoch"), [("graph", 1), ("graph", 4), ("node", 3), ("link", 3)])
+@pytest.mark.parametrize(
+    ("task", "epoch"), [("graph", 1), ("graph", 4), ("node", 3), ("metis", 3), ("link", 3)]
+)
 def test_after_ctrl_c_a_run_ends_with_the_same_bits(table, tmp_path, monkeypatch, task, epoch):
     nodes, edges = (write(tmp_path / f"{i}.csv", f) for i, f in enumerate(samples.communities()))
     data, own = {
         "graph": (table, {"target": "size"}),
         "node": (nodes, {"edges": edges, "parts": 3, "eval_parts": 2}),
+        "metis": (
+            nodes,
+            {"edges": edges, "parts": 5, "eval_parts": 4, "votes": 2, "partition": "metis"},
+        ),
         "link": (edges, {"batch_size": 100, "negatives": 500}),
     }[task]
     dg.train(data, out=tmp_path / "whole", **SETTINGS | own)

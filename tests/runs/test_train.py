@@ -2,6 +2,7 @@ import json
 import shutil
 import tomllib
 
+import polars as pl
 import pytest
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -135,6 +136,15 @@ def test_settings_that_cannot_work_are_refused_before_a_file_is_written(
     with pytest.raises(dg.InputError, match=message):
         dg.train(table, out=tmp_path / "run", target="size", **settings)
     assert not (tmp_path / "run").exists()
+
+
+def test_one_class_in_validation_changes_only_a_default_metric(tmp_path, caplog):
+    parts = pl.Series(["valid", "train", "train", "test", "test", "train"] * 20)
+    frame = samples.molecules().with_columns(split=parts)
+    with pytest.raises(dg.InputError, match="hold one class, so rocauc is not defined"):
+        dg.train(frame, out=tmp_path, target="active", metric="rocauc", **TINY)
+    assert dg.train(frame, out=tmp_path, target="active", **TINY).metrics["metric"] == "accuracy"
+    assert "accuracy takes its place" in caplog.text
 
 
 def test_tensorboard_gets_the_history(table, tmp_path):

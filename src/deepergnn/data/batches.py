@@ -81,17 +81,3 @@ class GraphBatches:
             chosen = graphs[start : start + size]
             batch, _ = self._groups.select(chosen)
             yield batch._replace(graphs=self._graphs.take(torch.from_numpy(chosen))), chosen
-
-
-def random_parts(
-    tensors: Tensors, count: int, rng: np.random.Generator
-) -> Iterator[tuple[Batch, Array]]:
-    """DeeperGCN's partitions: nodes are dealt out at random, and edges between parts dropped."""
-    num_nodes = len(tensors.graph_of_node)
-    count = min(count, num_nodes)
-    groups = Groups(tensors, (rng.permutation(num_nodes) % count).astype(np.int32), count)
-    several = len(tensors.graphs.numbers) > 1
-    for part in range(count):
-        batch, nodes = groups.select(np.array([part]))
-        graph_of_node = tensors.graph_of_node[torch.from_numpy(nodes)] if several else None
-        yield batch._replace(graph_of_node=graph_of_node), nodes

@@ -130,6 +130,8 @@ def keep_edges(dataset: Dataset, kept: Array) -> Dataset:
 
 def lacks_reverse(edges: Array) -> Array:
     """The edges whose reverse is not listed."""
+    if (edges[0] < edges[1]).all():
+        return np.arange(edges.shape[1])
     listed = pl.Series(pair_keys(edges[0], edges[1])).implode()
     return np.flatnonzero(~pl.Series(pair_keys(edges[1], edges[0])).is_in(listed))
 

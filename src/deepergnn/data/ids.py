@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from deepergnn.data.arrays import Array
+from deepergnn.data.arrays import Array, distinct
 from deepergnn.data.limits import check_limit
 from deepergnn.data.tables.column import Column, plain_form
 
@@ -58,10 +58,15 @@ def check_filled(column: Column, remedy: str) -> None:
 
 def collect_ids(*columns: Column) -> IdIndex:
     """Each id in the columns once, in an order that does not depend on that of the rows."""
-    spellings = pl.concat([column.text().unique().alias("id") for column in columns]).unique()
-    frame = pl.DataFrame({"id": spellings, "plain": plain_form(spellings)}).drop_nulls()
-    length = pl.col("id").str.len_bytes()
-    ids = frame.sort(length, "id").unique("plain", keep="first", maintain_order=True)["id"]
+    integers = [_integers(column.text()) for column in columns]
+    if all(numbers is not None for numbers in integers):
+        each = [distinct(numbers.to_numpy()) for numbers in integers if numbers is not None]
+        ids = pl.Series("id", distinct(np.concatenate(each))).cast(pl.String)
+    else:
+        spellings = pl.concat([column.text().unique().alias("id") for column in columns]).unique()
+        frame = pl.DataFrame({"id": spellings, "plain": plain_form(spellings)}).drop_nulls()
+        order = (pl.col("plain").str.len_bytes(), "plain", pl.col("id").str.len_bytes(), "id")
+        ids = frame.sort(order).unique("plain", keep="first", maintain_order=True)["id"]
     check_limit("nodes", len(ids), columns[0].file)
     return IdIndex(ids)
 
@@ -74,7 +79,18 @@ def _as_number(ids: pl.Series) -> pl.Series:
     return plain_form(ids).str.replace(r"^0+(\d+)$", "${1}")
 
 
+def _integers(ids: pl.Series) -> pl.Series | None:
+    """The ids as numbers if each is written as one plainly. Numbers match far quicker than text."""
+    numbers = ids.cast(pl.UInt64, strict=False)
+    if numbers.has_nulls():
+        return None
+    padded = ids.str.starts_with("0") & (ids != "0")
+    return None if (padded | ids.str.starts_with("+")).any() else numbers
+
+
 def _look_up(keys: pl.Series, references: pl.Series) -> Array:
+    if (numbers := _integers(keys)) is not None and (others := _integers(references)) is not None:
+        keys, references = numbers, others
     known = keys.to_frame("key").with_row_index("position").filter(pl.col("key").is_unique())
     joined = references.to_frame("key").join(known, on="key", how="left", maintain_order="left")
     return joined["position"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)

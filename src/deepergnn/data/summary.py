@@ -9,7 +9,7 @@ from deepergnn.data.encoding import lacks_reverse
 from deepergnn.data.prepare import report_unreadable
 from deepergnn.data.readers.recognise import read_dataset
 from deepergnn.data.tables.column import Column
-from deepergnn.data.targets import TargetType, find_target_type, label_keys
+from deepergnn.data.targets import TargetType, commonest_spellings, find_target_type, label_keys
 from deepergnn.errors import InputError
 from deepergnn.settings import Reading
 from deepergnn.terminal import log
@@ -59,11 +59,13 @@ def _describe_labels(dataset: Dataset, reading: Reading) -> dict[str, Any]:
 
 
 def _describe(column: Column, kind: TargetType, reading: Reading) -> dict[str, Any]:
-    keys = label_keys(column, kind, reading.censored).drop_nulls()
+    every = label_keys(column, kind, reading.censored)
+    keys = every.drop_nulls()
     facts: dict[str, Any] = {"type": kind, "labelled": len(keys)}
     if kind == "class":
         counts = keys.alias("class").value_counts().sort("count", "class", descending=[True, False])
-        commonest = dict(counts.head(_MOST_CLASSES_LISTED).rows())
+        spelled = commonest_spellings(column, every)
+        commonest = {spelled[key]: n for key, n in counts.head(_MOST_CLASSES_LISTED).rows()}
         return facts | {"num_classes": counts.height, "classes": commonest}
     if len(keys):
         facts |= {f.__name__: float(f(keys.to_numpy())) for f in (np.min, np.mean, np.max)}

@@ -9,7 +9,7 @@ import polars as pl
 from deepergnn.data.arrays import Array
 from deepergnn.data.dataset import Dataset
 from deepergnn.data.limits import check_limit
-from deepergnn.data.tables.column import BOUND, MISSING_NUMBER, NEGATIVE_WORDS, Column
+from deepergnn.data.tables.column import MISSING_NUMBER, Column
 from deepergnn.data.tables.table import match_name
 from deepergnn.errors import InputError, listed, quoted
 from deepergnn.settings import Reading
@@ -18,6 +18,8 @@ from deepergnn.terminal import log
 TargetType = Literal["class", "number"]
 UNSEEN = -1  # The label of a class that training never saw; no prediction can match it.
 
+_BOUND = r"^(?:[<>]=?|[≤≥~])\s*"
+_NEGATIVE_WORDS = ("no", "false", "inactive", "negative")
 _CHOICES = (
     "Pass --censored bound to read a value such as >10 as 10, --censored drop to leave such rows "
     "out, or --target-type class if these are classes. Otherwise correct or empty the cells."
@@ -81,7 +83,7 @@ def fit_target(column: Column, keys: pl.Series, rows: Array, alone: bool) -> Tar
         )
     if classes.str.to_lowercase().n_unique() < len(classes):
         log.warning("%s has classes that differ only in case: %s.", column.where(), listed(classes))
-    spelled = _commonest_spellings(column, keys)
+    spelled = commonest_spellings(column, keys)
     return Target(column.name, tuple(spelled.get(key, key) for key in sorted(classes, key=_rank)))
 
 
@@ -144,8 +146,8 @@ def _uncensored(column: Column, censored: str | None) -> Column:
     if censored is None or column.values.dtype != pl.String:
         return column
     if censored == "bound":
-        return replace(column, values=column.values.str.replace(BOUND, ""))
-    bounded = column.values.str.contains(BOUND).fill_null(False)
+        return replace(column, values=column.values.str.replace(_BOUND, ""))
+    bounded = column.values.str.contains(_BOUND).fill_null(False)
     return replace(column, values=column.values.clone().set(bounded, None))
 
 
@@ -153,10 +155,10 @@ def _rank(key: str) -> tuple[bool, float, str]:
     try:
         return True, float(key), key
     except ValueError:
-        return key not in NEGATIVE_WORDS, np.inf, key
+        return key not in _NEGATIVE_WORDS, np.inf, key
 
 
-def _commonest_spellings(column: Column, keys: pl.Series) -> dict[str, str]:
+def commonest_spellings(column: Column, keys: pl.Series) -> dict[str, str]:
     # A column of floats has no spelling of its own: its class 1.0 is written 1.
     spellings = keys if column.values.dtype.is_float() else column.text()
     counted = pl.DataFrame({"key": keys, "spelling": spellings}).group_by(pl.all()).len()

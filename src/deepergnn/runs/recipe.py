@@ -15,10 +15,12 @@ from deepergnn.settings import Config
 from deepergnn.tasks import TASKS
 from deepergnn.tasks.metrics import check_metric, suitable_metrics
 from deepergnn.tasks.network import foreign_settings
+from deepergnn.terminal import log
 
 _ONLY_FOR = {
     "parts": ("node",),
     "eval_parts": ("node",),
+    "partition": ("node",),
     "votes": ("node",),
     "batch_size": ("graph", "link"),
     "pool": ("graph",),
@@ -67,4 +69,12 @@ def with_defaults(config: Config, data: Prepared) -> Config:
     own = data.dataset.metric
     own = own if own and (not targets or own in suitable_metrics(targets)) else None
     metric = check_metric(config.metric or own or suitable_metrics(targets)[0], targets)
+    labels = data.labels[data.split.valid]
+    both_classes = ((labels == 0).any(0) & (labels == 1).any(0)).any()
+    if targets and metric in ("rocauc", "ap") and not both_classes:
+        problem = f"The {len(labels)} validation row(s) hold one class, so {metric} is not defined"
+        if config.metric:
+            raise InputError(f"{problem}. Use --split stratified, or a larger --valid-fraction.")
+        log.warning("%s on them; accuracy takes its place.", problem)
+        metric = "accuracy"
     return replace(config, metric=metric, **still_open)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from deepergnn.data.partitions import import_metis
 from deepergnn.data.prepare import Prepared, prepare
 from deepergnn.data.readers.recognise import read_dataset
 from deepergnn.errors import InputError, flag, listed, quoted
@@ -23,9 +24,10 @@ from deepergnn.terminal import log, progress
 from deepergnn.training.checkpoint import Record
 from deepergnn.training.device import choose_device
 from deepergnn.training.loop import Trainer, seeded
+from deepergnn.training.memory import plan_memory
 
 # These may differ on --resume. Whether the files still hold the same data is checked by content.
-_FREE_ON_RESUME = {"device", "tensorboard", "split", *Files.names()}
+_FREE_ON_RESUME = {"device", "memory", "recompute", "tensorboard", "split", *Files.names()}
 
 
 def train(
@@ -67,7 +69,7 @@ def train(
     if resuming:
         _check_same_settings(folder, config)
 
-    task, network = _set_up(source, config)
+    task, network = set_up(source, config)
     if resuming:
         _check_same_data(folder, task.data)
     else:
@@ -80,22 +82,18 @@ def train(
     return Run(folder.path)
 
 
-def _set_up(source: Any, config: Config) -> tuple[Task, Network]:
+def set_up(source: Any, config: Config) -> tuple[Task, Network]:
     """Everything that can go wrong with the input does so here, before a file is touched."""
     device = choose_device(config.device)
     if config.tensorboard:
         _summary_writer()
+    if config.partition == "metis":
+        import_metis()
     dataset = read_dataset(source, config)
     log.info("Read %s as %s.", dataset.name, dataset.description)
     data, config = prepare(dataset, config)
-    config = with_defaults(config, data)
+    config = plan_memory(data, with_defaults(config, data), device)
     task = TASKS[dataset.task](data, config, device)
-    if task.baseline("valid")[1].score(str(config.metric)) is None:
-        raise InputError(
-            f"The {len(data.split.valid)} validation row(s) hold only one class, so "
-            f"{config.metric} cannot choose an epoch. Use --split stratified, a larger "
-            "--valid-fraction, or --metric accuracy."
-        )
     with seeded(config.seed, 0, device):
         network = Network(data.encoding, config).to(device)
     kind = {"class": "classes", "number": "numbers"}.get(str(config.target_type))

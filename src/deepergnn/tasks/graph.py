@@ -14,7 +14,7 @@ from deepergnn.settings import Config
 from deepergnn.tasks.base import LabelTask, Model, Runner
 
 # With no gradients to keep, a batch this many times larger takes less memory than one in training.
-_EVALUATION_BATCHES = 4
+EVALUATION_BATCHES = 4
 
 
 class GraphRunner(Runner):
@@ -30,7 +30,7 @@ class GraphRunner(Runner):
 
     @torch.no_grad()
     def apply(self, model: Model, rows: Array) -> Array:
-        batches = self._batches.of(rows, _EVALUATION_BATCHES * self._size)
+        batches = self._batches.of(rows, EVALUATION_BATCHES * self._size)
         return np.concatenate([model(batch.to(self.device)).cpu().numpy() for batch, _ in batches])
 
 

@@ -1,4 +1,4 @@
-"""One prediction a node, on the whole graph or on random parts of it."""
+"""One prediction a node, on the whole graph or on parts of it."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from deepergnn.data.arrays import Array
-from deepergnn.data.batches import Batch, random_parts, whole
+from deepergnn.data.batches import Batch, whole
+from deepergnn.data.partitions import Partitioner
 from deepergnn.tasks.base import LabelTask, Model, Runner
 
 
@@ -17,6 +18,10 @@ class NodeRunner(Runner):
     @cached_property
     def whole(self) -> Batch:
         return whole(self.tensors).to(self.device)
+
+    @cached_property
+    def _partitioner(self) -> Partitioner:
+        return Partitioner(self.tensors, self.config.partition, self.config.seed)
 
     def steps(
         self, model: Model, rows: Array, rng: np.random.Generator
@@ -30,8 +35,8 @@ class NodeRunner(Runner):
         parts = self.config.eval_parts
         votes = self.config.votes if parts > 1 else 1
         rng, total = np.random.default_rng(self.config.seed), None
-        for _ in range(votes):
-            for batch, places, found in self._cover(rows, parts, rng):
+        for draw in range(votes):
+            for batch, places, found in self._cover(rows, parts, rng, draw):
                 outputs = model(batch).index_select(0, places).cpu().numpy()
                 if total is None:
                     total = np.zeros((len(rows), outputs.shape[1]), np.float32)
@@ -40,7 +45,7 @@ class NodeRunner(Runner):
         return total
 
     def _cover(
-        self, rows: Array, parts: int, rng: np.random.Generator
+        self, rows: Array, parts: int, rng: np.random.Generator, draw: int = 0
     ) -> Iterator[tuple[Batch, Tensor, Array]]:
         """Each batch that holds some of `rows`: where they are in it, and where in `rows`."""
         if parts == 1:
@@ -48,7 +53,7 @@ class NodeRunner(Runner):
             return
         position = np.full(len(self.tensors.graph_of_node), -1)
         position[rows] = np.arange(len(rows))
-        for batch, nodes in random_parts(self.tensors, parts, rng):
+        for batch, nodes in self._partitioner.parts(parts, rng, draw):
             places = np.flatnonzero(position[nodes] >= 0)
             if len(places):
                 on_device = torch.from_numpy(places).to(self.device)

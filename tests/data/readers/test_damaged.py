@@ -69,7 +69,8 @@ def cases():
         "f.json": json.dumps({name: [1, i] for i, name in enumerate(nodes["id"])}),
         "s.csv": "id,split\n"
         + "".join(
-            f"{n},{p}\n" for n, p in zip(nodes["id"], ["train", "valid", "test"] * 8, strict=True)
+            f"{n},{p}\n"
+            for n, p in zip(nodes["id"], ["train", "train", "valid", "test"] * 6, strict=True)
         ),
     }
     return {

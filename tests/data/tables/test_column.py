@@ -14,8 +14,16 @@ def test_spellings_of_one_category_meet_and_others_stay_apart():
     cells = column(
         "1", "1.0", "+1", "Yes", "YES", "Co", "CO", "Na", "NA", "None", "e\u0301", "1.10"
     )
-    expected = ["1", "1", "1", "yes", "yes", "Co", "CO", "Na", None, "None", "é", "1.10"]
+    expected = ["1", "1", "1", "yes", "yes", "Co", "CO", "Na", None, "none", "é", "1.10"]
     assert cells.categories.to_list() == expected
+    cells = column("Red", "RED", "red.", "ｒｅｄ", "New York", "new york", "AaBb", "aabb", "No")
+    assert cells.categories.to_list() == ["red"] * 4 + ["new york"] * 2 + ["AaBb", "aabb", "no"]
+
+
+@pytest.mark.parametrize("cell", ["(3.5)", "3.5-", "12%", "$4", "10 nM", ">10", "< 1e-3"])
+def test_numbers_in_an_unread_dress_never_become_categories(cell):
+    assert column("1", cell, cell, cell).holds_numbers()
+    assert not column("18-24", "25-34", "2nd", cell).holds_numbers()
 
 
 @pytest.mark.parametrize("cell", ["inf", "1e39", "about 3", "#DIV/0!", "(3)", "3-"])

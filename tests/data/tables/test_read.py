@@ -48,6 +48,7 @@ VARIANTS = {
     "sep line": "sep=;\n" + SEMICOLONS,
     "comments": "# made today, by us\n" + CLEAN + "# the end\n",
     "blank rows": CLEAN.replace("\nb", "\n\n  \n,,\nb") + "\n\n",
+    "units": CLEAN.replace("y\n", "y\n,,mg/L\n", 1),
     "totals": CLEAN + "Total,,1237.25\n",
     "capitals and spaces": CLEAN.replace("name,smiles,y", "Name , SMILES , Y "),
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -96,6 +97,12 @@ def test_a_workbook_keeps_tiny_numbers_text_ids_and_row_numbers(tmp_path):
     assert table["id"].text().to_list() == ["007", "12", "x"]
     assert table["y"].parsed[0][:2].tolist() == [1.5e-10, 0.1234567890123]
     assert table.rows.tolist() == [6, 7, 8]
+
+
+def test_a_sheet_of_notes_is_passed_over_and_typed_commas_leave_true_numbers_alone(tmp_path):
+    rows = [["id", "y"], ["a", "1,5"], ["b", 1.234]]
+    path = workbook(tmp_path / "t.xlsx", {"Notes": (0, 0, [["Read me"]]), "Data": (0, 0, rows)})
+    assert read_table(path, decimal="comma")["y"].numbers("").tolist() == [1.5, 1.234]
 
 
 def test_several_sheets_need_a_choice(tmp_path):
@@ -161,6 +168,13 @@ def test_a_repeated_name_is_an_error_only_when_used(tmp_path):
     assert table["a"].text().to_list() == ["x"]
     with pytest.raises(InputError, match="several columns named 'y'"):
         table["y"]
+
+
+@pytest.mark.parametrize("name", ["*", "^a$"])
+def test_a_name_that_looks_like_a_pattern_is_a_name(tmp_path, name):
+    frame = pl.DataFrame({name: ["1"], "a": ["2"]})
+    for table in (read_table(write(tmp_path / "t.csv", f"{name},a\n1,2\n")), read_table(frame)):
+        assert table[table.require(name, "")].numbers("").tolist() == [1]
 
 
 def test_an_ambiguous_comma_needs_the_flag(tmp_path):

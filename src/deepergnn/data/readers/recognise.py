@@ -22,6 +22,7 @@ from deepergnn.data.readers.pyg import is_pyg, read_pyg
 from deepergnn.data.readers.tu import read_tu, tu_roots
 from deepergnn.data.sources import ZIP_MAGIC, file_source, folder_members, zip_members
 from deepergnn.data.splitting import METHODS
+from deepergnn.data.tables.column import plain_form
 from deepergnn.data.tables.read import read_table
 from deepergnn.data.tables.table import Table, match_name
 from deepergnn.errors import InputError, flag, listed, quoted, suggestion
@@ -126,8 +127,10 @@ def _is_edge_list(table: Table, options: Reading) -> bool:
     edges = find_edges(table, options, complete=False)
     if edges.recognised:
         return True
-    senders, receivers = edges.senders.text(), edges.receivers.text()
-    return not table.find(*roles.ID_NAMES) and senders.is_in(receivers.unique().implode()).any()
+    senders, receivers = (
+        plain_form(end.text().unique()) for end in (edges.senders, edges.receivers)
+    )
+    return not table.find(*roles.ID_NAMES) and senders.is_in(receivers.implode()).any()
 
 
 def _with_split_file(dataset: Dataset, options: Reading) -> Dataset:

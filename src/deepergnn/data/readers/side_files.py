@@ -19,7 +19,7 @@ from deepergnn.data.sources import file_source, folder_members, reading
 from deepergnn.data.splitting import split_by_column
 from deepergnn.data.tables.column import Column
 from deepergnn.data.tables.read import read_table
-from deepergnn.data.tables.table import Table
+from deepergnn.data.tables.table import Table, literal_name
 from deepergnn.data.text import open_text
 from deepergnn.errors import InputError, listed
 from deepergnn.settings import Reading
@@ -111,7 +111,7 @@ def _spread_pairs(table: Table, key: str, rows: Rows) -> Table:
     matrix: Array = np.full((len(rows), len(labels)), np.nan, np.float32)
     matrix[owners] = 0
     matrix[owners[chosen >= 0], chosen[chosen >= 0]] = 1
-    names = [f"label_{name}" if name.isdigit() else name for name in labels.ids]
+    names = [f"label_{name}" if name.isdigit() else literal_name(name) for name in labels.ids]
     frame = pl.DataFrame(matrix, schema=names, orient="row").fill_nan(None).cast(pl.Int8)
     return Table(table.file, frame, np.zeros(len(rows), np.int64))
 

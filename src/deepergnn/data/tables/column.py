@@ -14,9 +14,8 @@ from deepergnn.errors import InputError, quoted
 MISSING_TEXT = ("NA", "na", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "NAN", "null", "NULL")
 MISSING_NUMBER = (*MISSING_TEXT, "None", "none", "-", "--", "–", "—", "?", ".")
 EITHER = "either"  # As a decimal mark: whichever of point and comma a column uses.
-BOUND = r"^(?:[<>]=?|[≤≥~])\s*"
-NEGATIVE_WORDS = ("no", "false", "inactive", "negative")
-_ANY_CASE = (*NEGATIVE_WORDS, "yes", "true", "active", "positive")
+# A number in a dress that is not read: ">10", "(3.5)", "12%", "$4", "10 nM".
+_NUMBERLIKE = r"^[^\p{L}\d]*\d[\d.,' ]*([eE][-+]?\d+)?[^\p{L}\d]*$|^[^\p{L}\d]*[\d.,]+ \S{1,5}$"
 
 # Spellings that only one decimal mark explains.
 _SURELY = {
@@ -35,12 +34,24 @@ def decimal_mark(cells: pl.Series) -> str | None:
 
 
 def plain_form(cells: pl.Series) -> pl.Series:
-    """Text to compare by: accents composed, and `12.0` or `1.2e1` written `12`."""
-    cell = pl.first().str.normalize("NFC").str.replace(r"^(-?\d+)[.,]0*$", "${1}")
+    """Text to compare by: accents and widths made alike, and `12.0` or `1.2e1` written `12`."""
+    cell = pl.first().str.normalize("NFKC").str.replace(r"^(-?\d+)[.,]0*$", "${1}")
     number = cell.cast(pl.Float64, strict=False)
     is_whole = cell.str.contains(r"^-?\d(\.\d+)?[eE]\+\d+$") & (number % 1 == 0) & (number < 2**53)
     whole = number.cast(pl.Int64, strict=False).cast(pl.String)
     return cells.to_frame().select(pl.when(is_whole).then(whole).otherwise(cell)).to_series()
+
+
+def _category_keys(spellings: pl.Series) -> pl.Series:
+    """`Red`, `RED` and `red.` are one category; `Co` and `CO`, or `AaBb` and `aabb`, are two."""
+    cell = pl.first().str.replace(r"^\+(\d+)$", "${1}").str.replace(r"^−", "-")
+    word = cell.str.strip_suffix(".")
+    lower = word.str.to_lowercase()
+    plainly_cased = word.str.contains(r"^(\p{Lu}?\p{Ll}+[ _-]?)+$|^[\p{Lu} _-]+$")
+    is_word = plainly_cased & ~word.str.contains(r"\p{Ll}\p{Lu}") & (word.str.len_chars() > 2)
+    key = pl.when(is_word | (lower == "no")).then(lower).otherwise(cell)
+    keys = pl.when(~cell.is_in(MISSING_TEXT)).then(key)
+    return plain_form(spellings).to_frame().select(keys).to_series()
 
 
 @dataclass(frozen=True)
@@ -82,9 +93,7 @@ class Column:
         """One spelling for each category; null where the cell is missing."""
         text = self.text()
         spellings = text.drop_nulls().unique()
-        plain = plain_form(spellings).str.replace(r"^\+(\d+)$", "${1}").str.replace(r"^−", "-")
-        lower = plain.str.to_lowercase()
-        keys = lower.zip_with(lower.is_in(_ANY_CASE), plain).set(plain.is_in(MISSING_TEXT), None)
+        keys = _category_keys(spellings)
         if keys.equals(spellings):
             return text
         return text.replace_strict(spellings, keys, default=None, return_dtype=pl.String)
@@ -109,9 +118,7 @@ class Column:
         values, unread = self.parsed
         if self.values.dtype.is_numeric() or not unread.any():
             return True
-        numberlike = (
-            self.text().filter(unread).str.contains(BOUND + r"[-−]?\d|^[-−]?\d+,\d+$").sum()
-        )
+        numberlike = self.text().filter(unread).str.contains(_NUMBERLIKE).sum()
         return bool(np.isfinite(values).sum() + numberlike >= unread.sum() - numberlike)
 
     def numbers(self, remedy: str) -> Array:
@@ -127,9 +134,9 @@ class Column:
         if self.values.dtype.is_temporal():
             return self.values.to_physical().cast(pl.Float64).to_numpy()
         remedy = "Write times as numbers or as YYYY-MM-DD."
-        if self.holds_numbers():
-            return self.numbers(remedy)
         text = self.categories
+        if self.holds_numbers() and np.isfinite(self.parsed[0]).any():
+            return self.numbers(remedy)
         first = text.drop_nulls().head(1)
         readings = [
             text.str.to_datetime(form, strict=False, time_unit="us").to_physical()

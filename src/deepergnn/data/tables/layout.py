@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from deepergnn.data.tables.column import MISSING_NUMBER, decimal_mark
-from deepergnn.data.tables.table import Table, name_key, unnamed
+from deepergnn.data.tables.table import Table, literal_name, name_key, unnamed
 from deepergnn.errors import InputError, quoted
 from deepergnn.terminal import log
 
@@ -77,6 +77,12 @@ def find_layout(sample: list[Row], file: str) -> Layout:
     header_row: int | None = first + 1
     if has_names(row) or is_frame_header or (is_names and all(row[1:used])):
         header, start = row, first + 1
+        below = rows.get(start, [])
+        others = [cell for i, cell in enumerate(below) if i not in numeric]
+        only_units = (has_names(below) or "-" in below) and not any(map(is_number, below))
+        if only_units and width > 1 and all(cell in ("", "-") for cell in others):
+            log.warning("%s, row %d holds units, and is left out.", file, start + 1)
+            start += 1
     else:
         # Names in a comment, as NumPy and SNAP write them, or a header with gaps.
         header = [above[0].lstrip("#% "), *above[1:]] if above else []
@@ -129,7 +135,7 @@ def _column_names(layout: Layout) -> tuple[list[str], frozenset[str]]:
     names: dict[str, None] = {}
     repeated = set()
     for position, name in enumerate(header):
-        name = name or unnamed(position)
+        name = literal_name(name or unnamed(position))
         while name in names:
             repeated.add(name)
             name += f" ({position + 1})"

@@ -12,7 +12,7 @@ from deepergnn.data.limits import check_limit, check_memory
 from deepergnn.data.sources import ZIP_MAGIC, Source, file_source, reading, zip_members
 from deepergnn.data.tables.delimited import Delimited
 from deepergnn.data.tables.sdf import read_sdf
-from deepergnn.data.tables.table import Table, unnamed
+from deepergnn.data.tables.table import Table, literal_name, unnamed
 from deepergnn.data.tables.workbook import OLD_EXCEL_MAGIC, is_workbook, read_workbook
 from deepergnn.data.text import open_text
 from deepergnn.errors import InputError, listed
@@ -83,7 +83,9 @@ def _read_parquet(source: Source, decimal: str | None, whole: bool) -> Iterator[
 def _typed(file: str, frame: pl.DataFrame, start: int, decimal: str | None) -> Table:
     if not frame.width:
         raise InputError(f"{file} has no columns.")
-    frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    frame = frame.rename(literal_name).with_columns(
+        pl.col(pl.String).str.strip_chars().replace("", None)
+    )
     return Table(file, frame, np.arange(start + 1, start + 1 + frame.height), decimal=decimal)
 
 

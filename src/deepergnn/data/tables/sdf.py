@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from deepergnn.data.limits import check_limit
-from deepergnn.data.tables.table import Table
+from deepergnn.data.tables.table import Table, literal_name
 from deepergnn.data.text import Text
 from deepergnn.errors import InputError
 
@@ -44,7 +44,9 @@ def _records(text: Text) -> Iterator[dict[str, str | None]]:
 
 def _parse(record: str) -> dict[str, str | None]:
     structure, end, data = record.partition("\nM  END")
-    fields = {name.strip(): value.strip() or None for name, value in _FIELD.findall(data)}
+    fields = {
+        literal_name(name.strip()): value.strip() or None for name, value in _FIELD.findall(data)
+    }
     title = "title" if any(name.lower() == "name" for name in fields) else "name"
     heading = record.partition("\n")[0].strip() or None
     return {title: heading, **fields, STRUCTURE: structure + end + "\n"}

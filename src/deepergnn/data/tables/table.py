@@ -24,6 +24,11 @@ def unnamed(position: int) -> str:
     return f"column_{position + 1}"
 
 
+def literal_name(name: str) -> str:
+    """Polars takes `*` and `^…$` for patterns; a space at the end keeps them names."""
+    return f"{name} " if name == "*" or (name.startswith("^") and name.endswith("$")) else name
+
+
 def match_name(name: str, names: Sequence[str]) -> str | None:
     if name in names:
         return name

@@ -31,10 +31,7 @@ def read_workbook(source: Source, sheet: str | None, decimal: str | None) -> Ite
     sample = [[(cell or "").strip() for cell in row] for row in grid.head(SAMPLE_ROWS).rows()]
     layout = find_layout(sample, file)
     grid = grid.with_columns(pl.lit(None, pl.String).alias("beyond"))
-    # Cells that hold true numbers have just been written with a point.
-    return tables_from_grid(
-        iter([grid]), layout, file, decimal if layout.decimal == "comma" else None
-    )
+    return tables_from_grid(iter([grid]), layout, file, decimal)
 
 
 def _check_extents(source: Source) -> None:
@@ -54,9 +51,11 @@ def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | None, file: str) ->
         if found := match_name(wanted, names):
             return found
         raise InputError(f"{file} has no sheet {quoted(wanted)}. Its sheets are {listed(names)}.")
-    if len(names) > 1:
-        sheets = (book.load_sheet(name, header_row=None, n_rows=1) for name in names)
-        names = [s.name for s in sheets if s.width and s.visible == "visible"] or names[:1]
+    if len(names) > 1:  # Pass over hidden sheets, empty ones, and a column of notes.
+        sheets = [book.load_sheet(name, header_row=None, n_rows=1) for name in names]
+        widths = {sheet.name: sheet.width for sheet in sheets if sheet.visible == "visible"}
+        tables, filled = ([n for n, width in widths.items() if width > least] for least in (1, 0))
+        names = tables or filled or names[:1]
     if len(names) > 1:
         raise InputError(
             f"{file} has the sheets {listed(names)}. Choose one with --sheet (for the edge table, "
@@ -68,10 +67,14 @@ def _choose_sheet(book: fastexcel.ExcelReader, wanted: str | None, file: str) ->
 def _cells(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
     text = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
     numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    return pl.DataFrame(map(_exact, text, numbers))
+
+
+def _exact(cells: pl.Series, numbers: pl.Series) -> pl.Series:
     # As text, numbers are rounded to nine places, which would turn a concentration of 1e-10 to 0.
-    return pl.DataFrame(
-        number.cast(pl.String).zip_with(
-            (cells.cast(pl.Float64, strict=False) != number).fill_null(False), cells
-        )
-        for cells, number in zip(text, numbers, strict=True)
-    )
+    rounded = cells.cast(pl.Float64, strict=False) != numbers
+    cells = numbers.cast(pl.String).zip_with(rounded.fill_null(False), cells)
+    if cells.str.contains(r"\d,\d").any():
+        # Beside numbers typed with decimal commas, a true 1.234 must not pass for 1234.
+        return cells.str.replace(r"^(-?\d{1,3}\.\d{3})$", "${1}0")
+    return cells
