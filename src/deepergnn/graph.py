@@ -165,7 +165,7 @@ def check_range(name: str, indices: Tensor, count: int, unit: str) -> None:
     """Raise unless every index lies in `range(count)`."""
     if indices.numel() == 0:
         return
-    for value in map(int, torch.aminmax(indices)):
+    for value in map(int, indices.aminmax()):
         if not 0 <= value < count:
             position = int((indices == value).nonzero()[0, 0])
             raise ValueError(

@@ -142,6 +142,21 @@ def test_second_derivatives_when_one_input_comes_from_another():
     )
 
 
+@pytest.mark.parametrize("name", ["gen", "gin"])
+def test_batched_gradients_of_an_ordinary_forward_pass(name):
+    model, inputs = MODELS[name](), inputs_for(name)
+    x = inputs["x"].requires_grad_()
+    out = model(**inputs)
+    upstream = torch.randn(3, *out.shape)
+
+    def gradient(vector, **options):
+        return torch.autograd.grad(out, x, vector, retain_graph=True, **options)[0]
+
+    expected = {"x": torch.stack([gradient(vector) for vector in upstream])}
+    assert_all_close({"x": gradient(upstream, is_grads_batched=True)}, expected, 1e-4)
+    assert_all_close({"x": torch.vmap(gradient)(upstream)}, expected, 1e-4)
+
+
 @pytest.mark.parametrize("name", ["molecules", "reversible", "gin", "gcn"])
 def test_torch_func_and_forward_mode(name):
     model, inputs = MODELS[name](), inputs_for(name)

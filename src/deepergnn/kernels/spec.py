@@ -37,7 +37,7 @@ class Operands(NamedTuple):
         x: `[senders, channels]`.
         edge_features: `[edges, columns]`, in the order of `edge_index`.
         edge_matrix: `[rows, channels]`.
-        parameter: `[channels]`, softmax's t or the power mean's p.
+        parameter: `[channels]` or `[1]`, softmax's t or the power mean's p.
         scale: `[receivers]`.
     """
 
@@ -54,12 +54,12 @@ class Aggregated(NamedTuple):
     Attributes:
         out: `[receivers, channels]`.
         kept: `[receivers, KEPT_PER_NODE[reduction], channels]`, private to the back end.
-        attempt: A scalar: which of the back end's methods gave the result.
+        fell_back: `[1]`; 1 if the back end's quick method was unsafe and it used the other.
     """
 
     out: Tensor
     kept: Tensor
-    attempt: Tensor
+    fell_back: Tensor
 
 
 KEPT_PER_NODE = {"sum": 0, "max": 2, "min": 2, "softmax": 1, "softmax_sg": 1, "powermean": 1}

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from deepergnn.kernels.spec import Activation, NormOperands
+from deepergnn.kernels.spec import MEAN, VARIANCE, Activation, NormOperands
 from deepergnn.nn.linear import Linear
 from deepergnn.nn.modules import batch_keyword, has_hooks, is_exactly, pyg_class_name
 from deepergnn.nn.norms import (
@@ -34,8 +34,8 @@ def _batch_norm(norm: nn.BatchNorm1d, x: Tensor, activation: Activation) -> Tens
     if tracks and norm.track_running_stats and norm.num_batches_tracked is not None:
         batches = norm.num_batches_tracked.add_(1)
         momentum = 1 / int(batches) if norm.momentum is None else norm.momentum
-        mean, variance = normalisation.moments(statistics)
-        update_running_statistics(norm, mean[0], variance[0] * rows / (rows - 1), momentum)
+        variance = statistics[0, VARIANCE] * (rows / (rows - 1))
+        update_running_statistics(norm, statistics[0, MEAN], variance, momentum)
     return out
 
 

@@ -6,6 +6,7 @@ from torch.nn.modules.instancenorm import _InstanceNorm
 
 from deepergnn.graph import Graph
 from deepergnn.kernels.spec import Activation, NormOperands
+from deepergnn.ops.dispatch import cast
 from deepergnn.ops.normalisation import NO_ACTIVATION, moments, normalise_groups
 from deepergnn.ops.structure import membership
 
@@ -101,7 +102,7 @@ def update_running_statistics(
 ) -> None:
     for running, latest in ((norm.running_mean, mean), (norm.running_var, variance)):
         assert running is not None
-        running.lerp_(latest.to(running.dtype), momentum)
+        running.lerp_(cast(latest, running.dtype), momentum)
 
 
 class MessageNorm(nn.Module):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from deepergnn.graph import Graph
 from deepergnn.kernels.spec import Aggregation, Operands, Reduction
-from deepergnn.ops.dispatch import check_devices, working_dtype
+from deepergnn.ops.dispatch import cast, check_devices, working_dtype
 from deepergnn.ops.edge_features import EdgeFeatures, features_of, weights_of
 from deepergnn.ops.fused_aggregation import fused_aggregate
 from deepergnn.ops.structure import as_graph
@@ -108,7 +108,7 @@ def aggregate(
         parts = [_run(aggregator_named(n), rows, graph, edges, message, numbers) for n in names]
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
-    return aggregate_rows(x.to(working_dtype(x))).to(x.dtype)
+    return cast(aggregate_rows(cast(x, working_dtype(x))), x.dtype)
 
 
 class _Numbers(NamedTuple):
@@ -123,11 +123,12 @@ def _as_vector(name: str, value: float | Tensor, size: int, x: Tensor) -> Tensor
     if not isinstance(value, Tensor):
         if not -math.inf < value < math.inf:
             raise ValueError(f"{name} must be a finite number, not {value}")
-        return x.new_full((size,), value)
+        return x.new_full((1,), value)
     if value.numel() not in (1, size):
         expected = "one value" if size == 1 else f"1 or {size} values"
         raise ValueError(f"{name} must hold {expected}, not {value.numel()}")
-    return value.to(x).reshape(-1).expand(size)
+    value = value if value.dim() == 1 else value.reshape(-1)
+    return value if (value.dtype, value.device) == (x.dtype, x.device) else value.to(x)
 
 
 def _degree_scale(

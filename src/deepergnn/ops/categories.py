@@ -6,17 +6,18 @@ import torch
 from torch import Tensor
 
 from deepergnn.graph import check_integers
+from deepergnn.ops.memo import remembered
 
 
 def table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
     """`[rows, columns]` codes, each below its column's size, as int32 rows of the stack."""
     check_integers("categorical features", codes)
-    codes = codes[:, None] if codes.dim() == 1 else codes
-    if codes.dim() != 2 or codes.shape[1] != len(sizes):
+    columns = codes[:, None] if codes.dim() == 1 else codes
+    if columns.dim() != 2 or columns.shape[1] != len(sizes):
         raise ValueError(
             f"categorical features must have {len(sizes)} columns, not shape {list(codes.shape)}"
         )
-    return torch.ops.deepergnn.table_rows(codes, sizes)  # type: ignore[no-any-return]
+    return remembered(codes, codes, sizes, lambda: _table_rows(columns, sizes))
 
 
 @torch.library.custom_op("deepergnn::table_rows", mutates_args=())

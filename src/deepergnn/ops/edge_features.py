@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from deepergnn.kernels.spec import EdgeForm
+from deepergnn.ops.dispatch import cast
 
 # Wider features are about as large as their encoding, which a matrix product then makes faster.
 MAX_FUSED_COLUMNS = 32
@@ -55,7 +56,7 @@ def features_of(
     _check_columns("edge_matrix", matrix, channels, "as x has")
     if not edge_attr.is_floating_point():
         rows = edge_attr if edge_attr.dtype == torch.int32 else edge_attr.long()
-        return EdgeFeatures("table", rows, matrix.to(dtype))
+        return EdgeFeatures("table", rows, cast(matrix, dtype))
 
     _check_columns("edge_attr", edge_attr, matrix.shape[0], "the edge_dim of its encoder")
     if bias is not None and bias.shape != (channels,):

@@ -10,7 +10,8 @@ from deepergnn.graph import Adjacency, Graph, check_range
 from deepergnn.kernels.cpu import aggregate as cpu
 from deepergnn.kernels.reference import aggregate as reference
 from deepergnn.kernels.spec import KEPT_PER_NODE, Aggregated, Aggregation, Operands
-from deepergnn.ops.dispatch import Operator, is_plain_eager, register
+from deepergnn.ops.dispatch import is_plain_eager
+from deepergnn.ops.operator import Operator, register
 
 _SCHEMA = (
     "Tensor x, Tensor? edge_features, Tensor? edge_matrix, Tensor? parameter, Tensor? scale, "
@@ -54,7 +55,7 @@ def _shapes(*flat: Any) -> Aggregated:
     (x, *_), incoming, _, spec = _regroup(flat)
     rows, channels = incoming.num_rows, x.shape[1]
     kept = x.new_empty(rows, KEPT_PER_NODE[spec.reduction] if flat[-1] else 0, channels)
-    return Aggregated(x.new_empty(rows, channels), kept, x.new_empty((), dtype=torch.int64))
+    return Aggregated(x.new_empty(rows, channels), kept, x.new_empty(1))
 
 
 def _backward(grad: Tensor, outputs: list[Tensor], wanted: list[bool], *flat: Any) -> Any:

@@ -10,7 +10,7 @@ from deepergnn.kernels.cpu import layer_norm as cpu_layer
 from deepergnn.kernels.reference import group_norm as reference_group
 from deepergnn.kernels.reference import layer_norm as reference_layer
 from deepergnn.kernels.spec import STATISTICS, Activation, Members, NormOperands
-from deepergnn.ops.dispatch import Operator, register
+from deepergnn.ops.operator import Operator, register
 
 _ENDING = "float eps, bool relu, float dropout, Tensor? seed"
 
@@ -26,15 +26,9 @@ def _group_shapes(*flat: Any) -> tuple[Tensor, Tensor]:
     return x.new_empty(x.shape), x.new_empty(groups, STATISTICS, x.shape[1])
 
 
-def _separate(x_grad: Tensor, rows: Tensor, wanted: list[bool]) -> list[Tensor | None]:
-    """An operator's outputs may not share memory."""
-    return [x_grad, *(rows[row].clone() if wanted[row + 1] else None for row in range(len(rows)))]
-
-
 def _group_backward(grad: Tensor, outputs: list[Tensor], wanted: list[bool], *flat: Any) -> Any:
     operands, members, _, activation = _group_arguments(flat)
-    grads = cpu_group.group_norm_backward(grad, outputs[1], operands, members, activation)
-    return _separate(*grads, wanted)
+    return cpu_group.group_norm_backward(grad, outputs[1], operands, members, activation)
 
 
 group_norm = register(
@@ -56,7 +50,7 @@ def _layer_arguments(flat: Sequence[Any]) -> tuple[Any, Any, Any, float, Activat
 
 
 def _layer_backward(grad: Tensor, outputs: list[Tensor], wanted: list[bool], *flat: Any) -> Any:
-    return _separate(*cpu_layer.layer_norm_backward(grad, *_layer_arguments(flat)), wanted)
+    return cpu_layer.layer_norm_backward(grad, *_layer_arguments(flat))
 
 
 layer_norm = register(

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from deepergnn.kernels.cpu.runtime.memory import empty
-from deepergnn.ops.dispatch import has_kernels, is_plain_eager
+from deepergnn.ops.dispatch import has_kernels, is_ordinary, is_plain_eager
 
 # Smaller tensors come from memory that the allocator has already touched.
 _LARGE = 1 << 20
@@ -33,9 +33,7 @@ class _LargeLinear(torch.autograd.Function):
         wants_x, wants_weight, wants_bias, wants_residual = ctx.needs_input_grad
         x_grad = None
         if wants_x:
-            plain = not torch.is_grad_enabled() and not torch._C._functorch.is_legacy_batchedtensor(
-                grad
-            )
+            plain = not torch.is_grad_enabled() and is_plain_eager() and is_ordinary(grad)
             x_grad = torch.mm(grad, weight, out=empty(*x.shape)) if plain else grad @ weight
         return (
             x_grad,
@@ -54,6 +52,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | No
         and x.dim() == 2
         and x.shape[0] * max(weight.shape) >= _LARGE
         and has_kernels(x)
+        and is_ordinary(x)
+        and is_ordinary(weight)
         and not torch.is_autocast_enabled("cpu")
         and (residual is None or residual.shape == (x.shape[0], weight.shape[0]))
         and (residual is None or residual.dtype == x.dtype)

@@ -32,7 +32,7 @@ def _checked(x: Tensor, *vectors: Tensor | None) -> list[Tensor | None]:
             )
     check_devices(x, *vectors)
     dtype = working_dtype(x)
-    return [cast(tensor, dtype) for tensor in (x, *vectors)]
+    return [None if tensor is None else cast(tensor, dtype) for tensor in (x, *vectors)]
 
 
 def normalise_groups(
@@ -42,7 +42,7 @@ def normalise_groups(
     check_devices(operands.x, groups)
     members = (None, None) if groups is None else groups.incoming[:2]
     out, statistics = fused_norms.group_norm(*_checked(*operands), *members, eps, *activation)
-    return out.to(operands.x.dtype), statistics
+    return cast(out, operands.x.dtype), statistics
 
 
 def moments(statistics: Tensor) -> tuple[Tensor, Tensor]:
@@ -53,7 +53,7 @@ def moments(statistics: Tensor) -> tuple[Tensor, Tensor]:
 def layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, activation: Activation
 ) -> Tensor:
-    return fused_norms.layer_norm(*_checked(x, weight, bias), eps, *activation)[0].to(x.dtype)
+    return cast(fused_norms.layer_norm(*_checked(x, weight, bias), eps, *activation)[0], x.dtype)
 
 
 def activate(x: Tensor, activation: Activation) -> Tensor:

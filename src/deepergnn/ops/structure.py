@@ -1,47 +1,10 @@
 """Turns what callers pass for a graph or a batch into a `Graph`, sorting each only once."""
 
-import weakref
-from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from deepergnn.graph import Graph, check_integers
-from deepergnn.ops.dispatch import is_plain_eager
-
-
-@dataclass
-class _Remembered:
-    """`contents` is a copy of the tensor and its graph, dropped when the owner dies."""
-
-    owner: weakref.ref[Tensor]
-    key: Any
-    contents: list[tuple[Tensor, Graph]]
-
-
-_recent: deque[_Remembered] = deque(maxlen=8)
-
-
-def _remembered(owner: Tensor, tensor: Tensor, key: Any, build: Callable[[], Graph]) -> Graph:
-    """The graph built from `tensor`, kept for as long as `owner` lives.
-
-    Contents are compared, as version counters miss writes through `.numpy()` and `.data`.
-    """
-    if not is_plain_eager():
-        return build()
-    for entry in tuple(_recent):
-        if entry.owner() is owner and entry.key == key:
-            for copy, graph in tuple(entry.contents):
-                if copy.device == tensor.device and torch.equal(copy, tensor):
-                    return graph
-            entry.contents.clear()
-    graph = build()
-    contents = [(tensor.clone(), graph)]
-    _recent.append(_Remembered(weakref.ref(owner, lambda _: contents.clear()), key, contents))
-    return graph
+from deepergnn.ops.memo import remembered
 
 
 def _unwrapped(indices: Tensor) -> Tensor:
@@ -81,13 +44,13 @@ def as_graph(edges: Graph | Tensor, num_senders: int, num_receivers: int | None 
         )
     elif is_sparse(edges):
         edge_index, size = sparse_entries(edges.detach())[0], (edges.shape[1], edges.shape[0])
-        graph = _remembered(edges, edge_index, size, lambda: Graph(edge_index, size))
+        graph = remembered(edges, edge_index, size, lambda: Graph(edge_index, size))
     else:
         if num_receivers is None and hasattr(edges, "sparse_size"):
             num_receivers = edges.sparse_size(1)
         edge_index = _unwrapped(edges)
         size = (num_senders, num_senders if num_receivers is None else num_receivers)
-        graph = _remembered(edges, edge_index, size, lambda: Graph(edge_index, size))
+        graph = remembered(edges, edge_index, size, lambda: Graph(edge_index, size))
     if graph.num_senders != num_senders:
         raise ValueError(f"x has {num_senders} rows, but the graph has {graph.num_senders} nodes")
     if num_receivers is not None and graph.num_receivers != num_receivers:
@@ -108,4 +71,4 @@ def membership(batch: Graph | Tensor, num_rows: int, num_graphs: int | None = No
             f"not shape {list(batch.shape)}"
         )
     vector = _unwrapped(batch)
-    return _remembered(batch, vector, num_graphs, lambda: Graph._of_groups(vector, num_graphs))
+    return remembered(batch, vector, num_graphs, lambda: Graph._of_groups(vector, num_graphs))

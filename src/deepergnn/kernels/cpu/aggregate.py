@@ -1,5 +1,6 @@
 """Messages and their aggregation, with no edges × channels tensor."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from deepergnn.graph import Adjacency
 from deepergnn.kernels.cpu import aggregate_loops as loops
 from deepergnn.kernels.cpu.edges import FORMS
 from deepergnn.kernels.cpu.reducers.basic import Extreme, Reducer, Sum
-from deepergnn.kernels.cpu.reducers.powermean import DirectPowerMean, ShiftedPowerMean
+from deepergnn.kernels.cpu.reducers.powermean import DirectPowerMean, MeanOfPowers, ShiftedPowerMean
 from deepergnn.kernels.cpu.reducers.softmax import DirectSoftmax, ShiftedSoftmax
 from deepergnn.kernels.cpu.runtime.compiler import static
 from deepergnn.kernels.cpu.runtime.memory import empty, zeros
@@ -32,13 +33,11 @@ _METHODS = {
     "softmax_sg": [_Method(DirectSoftmax, 1), _Method(ShiftedSoftmax, 2)],
     "powermean": [_Method(DirectPowerMean, 2), _Method(ShiftedPowerMean, 3)],
 }
-_SIGNS = {"max": 1.0, "min": -1.0}
+_SIGNS = {"max": zeros(1).fill_(1), "min": zeros(1).fill_(-1)}
 
 
 def _reducer(method: _Method, operands: Operands, spec: Aggregation) -> Reducer:
-    parameters = operands.parameter
-    if spec.reduction in _SIGNS:
-        parameters = empty(operands.x.shape[1]).fill_(_SIGNS[spec.reduction])
+    parameters = _SIGNS.get(spec.reduction, operands.parameter)
     sizes = static(method.num_coefficients), static(KEPT_PER_NODE[spec.reduction])
     return method.reducer(parameters, *sizes)
 
@@ -62,7 +61,7 @@ def _messages(
     edges = FORMS[spec.edge_form](
         features, columns, operands.edge_matrix, features_grad, matrix_grads
     )
-    return loops.Messages(operands.x, edges, spec.low, spec.high, spec.eps)
+    return loops.Messages(operands.x, edges, float(spec.low), float(spec.high), spec.eps)
 
 
 def aggregate(operands: Operands, incoming: Adjacency, spec: Aggregation, keep: bool) -> Aggregated:
@@ -72,13 +71,28 @@ def aggregate(operands: Operands, incoming: Adjacency, spec: Aggregation, keep: 
     walk, messages = _walk(incoming, channels), _messages(operands, spec)
     out, kept = empty(rows, channels), empty(rows, KEPT_PER_NODE[spec.reduction] * keep, channels)
     results = loops.Results(operands.scale, x if spec.add_self else None, out, kept)
-    for attempt, method in enumerate(_METHODS[spec.reduction]):  # noqa: B007
+    for fallback, method in enumerate(_METHODS[spec.reduction]):
         unsafe = zeros(1)
-        reducer = _reducer(method, operands, spec)
-        launch(loops.reduce_receivers, walk.tasks, walk, messages, reducer, results, unsafe)
+        inputs = _factorised(messages, _reducer(method, operands, spec), spec)
+        launch(loops.reduce_receivers, walk.tasks, walk, *inputs, results, unsafe)
         if not unsafe.item():
-            break
-    return Aggregated(out, kept, torch.tensor(attempt, device="cpu"))
+            return Aggregated(out, kept, unsafe.fill_(1) if fallback else unsafe)
+    raise AssertionError("the last method is never unsafe")
+
+
+def _factorised(
+    messages: loops.Messages, reducer: Reducer, spec: Aggregation
+) -> tuple[loops.Messages, Reducer]:
+    """Take the powers once a node instead of once an edge, where that is possible.
+
+    Softmax would have to gather two tensors in place of one, which costs a large graph more than
+    its exponentials do.
+    """
+    if spec.edge_form != "none" or type(reducer) is not DirectPowerMean:
+        return messages, reducer
+    powers, tasks = empty(*messages.x.shape), count_tasks(messages.x.numel())
+    launch(loops.states_of_senders, tasks, tasks, messages, reducer, powers)
+    return loops.Messages(powers, messages.edges, -math.inf, math.inf, 0.0), MeanOfPowers(*reducer)
 
 
 def _coefficients(
@@ -117,9 +131,9 @@ def aggregate_backward(
     wanted: Sequence[bool],
 ) -> list[Tensor | None]:
     """The gradient of x, and of each other operand that is wanted."""
-    x, features, matrix, _, _ = operands
+    x, features, matrix, parameter, _ = operands
     _, wants_features, wants_matrix, wants_parameter, wants_scale = wanted
-    method = _METHODS[spec.reduction][int(forward.attempt)]
+    method = _METHODS[spec.reduction][int(forward.fell_back)]
     if method.reducer is DirectPowerMean and not wants_parameter:
         method = method._replace(num_coefficients=1)
     _, saved, scale_grad = _coefficients(
@@ -141,6 +155,8 @@ def aggregate_backward(
         x_grad,
         features_grad,
         None if matrix_grads is None else matrix_grads.sum(0),
-        None if parameter_grads is None else parameter_grads.sum(0),
+        None
+        if parameter_grads is None or parameter is None
+        else parameter_grads.sum_to_size(parameter.shape),
         scale_grad,
     ]

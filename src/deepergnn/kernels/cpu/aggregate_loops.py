@@ -139,6 +139,16 @@ def reduce_receivers(
 
 
 @inlined
+def states_of_senders(task: int, tasks: int, messages: Messages, reducer: Any, out: Buffer) -> None:
+    """With no edge features a message is the sender's own, so its state is made once."""
+    for row in range(out.rows * task // tasks, out.rows * (task + 1) // tasks):
+        for start in range(0, out.columns, LANES):
+            tile = tile_at(start, out.columns)
+            message = _activate(messages, messages.x[row, tile])
+            out[row, tile] = reducer.single(message, reducer.parameter(tile))
+
+
+@inlined
 def _save_coefficients(
     reducer: Any, state: State, degree: int, scale: Buffer, into: Coefficients, row: int, tile: Tile
 ) -> None:

@@ -8,39 +8,44 @@ from torch import Tensor
 from deepergnn.kernels.cpu import group_norm_loops as loops
 from deepergnn.kernels.cpu.activation import finish_with
 from deepergnn.kernels.cpu.runtime.memory import empty, zeros
-from deepergnn.kernels.cpu.runtime.threads import launch
+from deepergnn.kernels.cpu.runtime.threads import launch_in_turn
 from deepergnn.kernels.spec import STATISTICS, Activation, Members, NormOperands
 
 
 @lru_cache(maxsize=8)
-def _all_rows(rows: int) -> loops.Groups:
-    no_members = torch.empty(0, dtype=torch.int32, device="cpu")
-    return loops.Groups(torch.tensor([0, rows], device="cpu"), no_members)
+def _all_rows(rows: int) -> Members:
+    unlisted = torch.empty(0, dtype=torch.int32, device="cpu")
+    return Members(torch.tensor([0, rows], device="cpu"), unlisted)
 
 
-def _layout(x: Tensor, members: Members | None) -> tuple[loops.Groups, int, int]:
-    """The groups, how many there are, and the number of blocks."""
-    groups = _all_rows(x.shape[0]) if members is None else loops.Groups(*members)
-    return groups, groups.offsets.shape[0] - 1, -(-x.shape[0] // loops.BLOCK)
+def _arrange(
+    operands: NormOperands, members: Members | None, statistics: Tensor, activation: Activation
+) -> tuple[loops.Norm, int, int]:
+    """The kernels' first argument, the number of groups, and the number of blocks."""
+    x, weight, bias, mean_scale, _, _ = operands
+    (rows, channels), groups = x.shape, statistics.shape[0]
+    blocks = -(-rows // loops.BLOCK)
+    sums, finish = empty(groups + blocks, 2, channels), finish_with(weight, bias, activation)
+    norm = loops.Norm(*(members or _all_rows(rows)), x, mean_scale, statistics, sums, finish)
+    return norm, groups, blocks
 
 
 def group_norm(
     operands: NormOperands, members: Members | None, eps: float, activation: Activation
 ) -> tuple[Tensor, Tensor]:
     """The output and the statistics. With no members, all rows are one group."""
-    x, weight, bias, mean_scale, mean, variance = operands
-    groups, num_groups, blocks = _layout(x, members)
-    if mean is not None and variance is not None:
+    x, _, _, _, mean, variance = operands
+    if mean is None or variance is None:
+        statistics = zeros(
+            1 if members is None else len(members.offsets) - 1, STATISTICS, x.shape[1]
+        )
+    else:
         terms = [mean, variance, mean, torch.zeros_like(mean), (variance + eps).rsqrt()]
         statistics = torch.stack(terms)[None]
-    else:
-        sums = zeros(num_groups + blocks, 2, x.shape[1])
-        statistics = zeros(num_groups, STATISTICS, x.shape[1])
-        launch(loops.sum_pieces, blocks, groups, x, sums)
-        launch(loops.join_pieces, num_groups, groups, x, sums, mean_scale, eps, statistics)
+    norm, groups, blocks = _arrange(operands, members, statistics, activation)
+    measuring = [(loops.sum_pieces, blocks), (loops.join_pieces, groups)] if mean is None else []
     out = empty(*x.shape)
-    finish = finish_with(weight, bias, activation)
-    launch(loops.apply_norm, blocks, groups, x, statistics, finish, out)
+    launch_in_turn([*measuring, (loops.apply_norm, blocks)], norm, float(eps), out)
     return out, statistics
 
 
@@ -50,18 +55,13 @@ def group_norm_backward(
     operands: NormOperands,
     members: Members | None,
     activation: Activation,
-) -> tuple[Tensor, Tensor]:
-    """The gradient of x, and those of the weight, the bias and the mean scale as three rows."""
-    x, weight, bias, mean_scale, fixed_mean, _ = operands
-    groups, num_groups, blocks = _layout(x, members)
-    finish = finish_with(weight, bias, activation)
-    upstream = loops.Upstream(grad, x, statistics, finish)
-    grads = zeros(num_groups, loops.GROUP_GRADS, x.shape[1])
-    if fixed_mean is None or weight is not None or bias is not None:
-        sums = zeros(num_groups + blocks, 2, x.shape[1])
-        launch(loops.sum_piece_grads, blocks, groups, upstream, sums)
-        inputs = (groups, statistics, sums, finish, mean_scale, fixed_mean is None)
-        launch(loops.join_piece_grads, num_groups, *inputs, grads)
-    x_grad = empty(*x.shape)
-    launch(loops.apply_grads, blocks, groups, upstream, grads, x_grad)
-    return x_grad, grads[:, : loops.SLOPE].sum(0)
+) -> tuple[Tensor, ...]:
+    """The gradients of x, the weight, the bias and the mean scale."""
+    x, weight, bias, _, fixed_mean, _ = operands
+    norm, groups, blocks = _arrange(operands, members, statistics, activation)
+    fixed = fixed_mean is not None
+    grads = loops.Grads(grad, zeros(groups, loops.GROUP_GRADS, x.shape[1]), empty(*x.shape), fixed)
+    summing = [(loops.sum_piece_grads, blocks), (loops.join_piece_grads, groups)]
+    only_activates = fixed and weight is None and bias is None
+    launch_in_turn([*([] if only_activates else summing), (loops.apply_grads, blocks)], norm, grads)
+    return grads.of_x, *grads.of_groups.sum(0).unbind()[: loops.SLOPE]

@@ -1,4 +1,4 @@
-"""The loops of a norm over groups of rows.
+"""The loops of a norm over groups of rows. Each pass is three kernels that take the same arguments.
 
 Rows are listed group by group and cut into blocks. A piece is the part of one group in one block,
 and is numbered `group + block`. Pieces are summed in parallel and then joined, so one large graph
@@ -20,11 +20,19 @@ WEIGHT_GRAD, BIAS_GRAD, MEAN_SCALE_GRAD, SLOPE, OFFSET = range(GROUP_GRADS)
 
 
 @inlined_methods
-class Groups(NamedTuple):
-    """Group `g` is the rows `members[offsets[g]:offsets[g + 1]]`; with no members, that range."""
+class Norm(NamedTuple):
+    """Group `g` is the rows `members[offsets[g]:offsets[g + 1]]`; with no members, that range.
+
+    `sums` is `[pieces, 2, channels]`, uninitialised.
+    """
 
     offsets: Buffer
     members: Buffer
+    x: Buffer
+    mean_scale: Buffer
+    statistics: Buffer
+    sums: Buffer
+    finish: Finish
 
     def row_at(self, position: int) -> int:
         return self.members[position] if self.members.present else position
@@ -39,8 +47,8 @@ class Groups(NamedTuple):
                 high = middle
         return low
 
-    def in_block(self, block: int) -> range:
-        last = min((block + 1) * BLOCK, self.offsets[self.offsets.columns - 1]) - 1
+    def groups_in(self, block: int) -> range:
+        last = min((block + 1) * BLOCK, self.x.rows) - 1
         return range(self.group_at(block * BLOCK), self.group_at(last) + 1)
 
     def blocks_of(self, group: int) -> range:
@@ -50,22 +58,29 @@ class Groups(NamedTuple):
         first = max(self.offsets[group], block * BLOCK)
         return first, min(self.offsets[group + 1], (block + 1) * BLOCK)
 
+    def clear_sums(self, group: int, block: int) -> int:
+        """Returns the first of the piece's two rows."""
+        at = 2 * (group + block)
+        for start in range(0, self.x.columns, LANES):
+            tile = tile_at(start, self.x.columns)
+            self.sums[at, tile] = self.sums[at + 1, tile] = 0.0
+        return at
+
+    def normalised(self, group: int, row: int, tile: Tile) -> Vector:
+        at, statistics = group * STATISTICS, self.statistics
+        centred = (self.x[row, tile] - statistics[at + PIVOT, tile]) - statistics[at + SHIFT, tile]
+        return centred * statistics[at + INVERSE_STD, tile]
+
 
 @inlined
-def _normalise(x: Vector, statistics: Buffer, group: int, tile: Tile) -> Vector:
-    at = group * STATISTICS
-    centred = (x - statistics[at + PIVOT, tile]) - statistics[at + SHIFT, tile]
-    return centred * statistics[at + INVERSE_STD, tile]
-
-
-@inlined
-def sum_pieces(block: int, groups: Groups, x: Buffer, sums: Buffer) -> None:
+def sum_pieces(block: int, norm: Norm, eps: float, out: Buffer) -> None:
     """Σ d and Σ d², where d is the distance from the piece's first row."""
-    for group in groups.in_block(block):
-        first, last = groups.piece(group, block)
-        at, pivot_row = 2 * (group + block), groups.row_at(first)
+    x, sums = norm.x, norm.sums
+    for group in norm.groups_in(block):
+        first, last = norm.piece(group, block)
+        at, pivot_row = norm.clear_sums(group, block), norm.row_at(first)
         for position in range(first + 1, last):
-            row = groups.row_at(position)
+            row = norm.row_at(position)
             for start in range(0, x.columns, LANES):
                 tile = tile_at(start, x.columns)
                 distance = x[row, tile] - x[pivot_row, tile]
@@ -74,26 +89,17 @@ def sum_pieces(block: int, groups: Groups, x: Buffer, sums: Buffer) -> None:
 
 
 @inlined
-def join_pieces(
-    group: int,
-    groups: Groups,
-    x: Buffer,
-    sums: Buffer,
-    mean_scale: Buffer,
-    eps: float,
-    statistics: Buffer,
-) -> None:
+def join_pieces(group: int, norm: Norm, eps: float, out: Buffer) -> None:
     """Chan's update of a mean and a sum of squares, measured from the group's first row."""
-    if groups.offsets[group] == groups.offsets[group + 1]:
-        return
-    for start in range(0, x.columns, LANES):
+    x, sums, statistics, mean_scale = norm.x, norm.sums, norm.statistics, norm.mean_scale
+    for start in range(0, x.columns if norm.offsets[group + 1] > norm.offsets[group] else 0, LANES):
         tile = tile_at(start, x.columns)
-        pivot = x[groups.row_at(groups.offsets[group]), tile]
+        pivot = x[norm.row_at(norm.offsets[group]), tile]
         seen, offset, squares = 0, splat(0.0), splat(0.0)
-        for block in groups.blocks_of(group):
-            first, last = groups.piece(group, block)
+        for block in norm.blocks_of(group):
+            first, last = norm.piece(group, block)
             size, total = last - first, sums[2 * (group + block), tile]
-            gap = (x[groups.row_at(first), tile] - pivot) + total * (1 / size) - offset
+            gap = (x[norm.row_at(first), tile] - pivot) + total * (1 / size) - offset
             squares += sums[2 * (group + block) + 1, tile] - total * total * (1 / size)
             squares += gap * gap * (seen * size / (seen + size))
             seen += size
@@ -107,85 +113,72 @@ def join_pieces(
 
 
 @inlined
-def apply_norm(
-    block: int, groups: Groups, x: Buffer, statistics: Buffer, finish: Finish, out: Buffer
-) -> None:
-    for group in groups.in_block(block):
-        for position in range(*groups.piece(group, block)):
-            row = groups.row_at(position)
-            for start in range(0, x.columns, LANES):
-                tile = tile_at(start, x.columns)
-                normalised = _normalise(x[row, tile], statistics, group, tile)
-                out[row, tile] = finish.forward(normalised, row, tile)
+def apply_norm(block: int, norm: Norm, eps: float, out: Buffer) -> None:
+    for group in norm.groups_in(block):
+        for position in range(*norm.piece(group, block)):
+            row = norm.row_at(position)
+            for start in range(0, out.columns, LANES):
+                tile = tile_at(start, out.columns)
+                out[row, tile] = norm.finish.forward(norm.normalised(group, row, tile), row, tile)
 
 
-class Upstream(NamedTuple):
-    grad: Buffer
-    x: Buffer
-    statistics: Buffer
-    finish: Finish
+class Grads(NamedTuple):
+    """`of_groups` is `[groups, GROUP_GRADS, channels]`, and starts at zero."""
 
-
-@inlined
-def _affine_grad(upstream: Upstream, group: int, row: int, tile: Tile) -> tuple[Vector, Vector]:
-    normalised = _normalise(upstream.x[row, tile], upstream.statistics, group, tile)
-    return upstream.finish.backward(upstream.grad[row, tile], normalised, row, tile), normalised
+    of_out: Buffer
+    of_groups: Buffer
+    of_x: Buffer
+    statistics_are_fixed: int
 
 
 @inlined
-def sum_piece_grads(block: int, groups: Groups, upstream: Upstream, sums: Buffer) -> None:
-    for group in groups.in_block(block):
-        at = 2 * (group + block)
-        for position in range(*groups.piece(group, block)):
-            row = groups.row_at(position)
+def sum_piece_grads(block: int, norm: Norm, grads: Grads) -> None:
+    sums = norm.sums
+    for group in norm.groups_in(block):
+        at = norm.clear_sums(group, block)
+        for position in range(*norm.piece(group, block)):
+            row = norm.row_at(position)
             for start in range(0, sums.columns, LANES):
                 tile = tile_at(start, sums.columns)
-                grad, normalised = _affine_grad(upstream, group, row, tile)
+                normalised = norm.normalised(group, row, tile)
+                grad = norm.finish.backward(grads.of_out[row, tile], normalised, row, tile)
                 sums[at, tile] = multiply_add(grad, normalised, sums[at, tile])
                 sums[at + 1, tile] += grad
 
 
 @inlined
-def join_piece_grads(
-    group: int,
-    groups: Groups,
-    statistics: Buffer,
-    sums: Buffer,
-    finish: Finish,
-    mean_scale: Buffer,
-    x_moves_statistics: int,
-    grads: Buffer,
-) -> None:
-    size, at = groups.offsets[group + 1] - groups.offsets[group], group * GROUP_GRADS
+def join_piece_grads(group: int, norm: Norm, grads: Grads) -> None:
+    size, at = norm.offsets[group + 1] - norm.offsets[group], group * GROUP_GRADS
+    sums, results = norm.sums, grads.of_groups
     for start in range(0, sums.columns if size > 0 else 0, LANES):
         tile = tile_at(start, sums.columns)
         weight_grad, bias_grad = splat(0.0), splat(0.0)
-        for block in groups.blocks_of(group):
+        for block in norm.blocks_of(group):
             weight_grad += sums[2 * (group + block), tile]
             bias_grad += sums[2 * (group + block) + 1, tile]
-        grads[at + WEIGHT_GRAD, tile], grads[at + BIAS_GRAD, tile] = weight_grad, bias_grad
-        if x_moves_statistics:
-            alpha = mean_scale[0, tile] if mean_scale.present else splat(1.0)
-            mean = statistics[group * STATISTICS + MEAN, tile]
-            inverse_std = statistics[group * STATISTICS + INVERSE_STD, tile]
+        results[at + WEIGHT_GRAD, tile], results[at + BIAS_GRAD, tile] = weight_grad, bias_grad
+        if not grads.statistics_are_fixed:
+            alpha = norm.mean_scale[0, tile] if norm.mean_scale.present else splat(1.0)
+            mean = norm.statistics[group * STATISTICS + MEAN, tile]
+            inverse_std = norm.statistics[group * STATISTICS + INVERSE_STD, tile]
             through_shift = bias_grad - weight_grad * (1.0 - alpha) * mean * inverse_std
-            alpha_grad = -1.0 * mean * through_shift * inverse_std * finish.gain(tile)
-            grads[at + MEAN_SCALE_GRAD, tile] = alpha_grad
-            grads[at + SLOPE, tile] = weight_grad / size
-            grads[at + OFFSET, tile] = alpha * through_shift / size
+            alpha_grad = -1.0 * mean * through_shift * inverse_std * norm.finish.gain(tile)
+            results[at + MEAN_SCALE_GRAD, tile] = alpha_grad
+            results[at + SLOPE, tile] = weight_grad / size
+            results[at + OFFSET, tile] = alpha * through_shift / size
 
 
 @inlined
-def apply_grads(
-    block: int, groups: Groups, upstream: Upstream, grads: Buffer, x_grad: Buffer
-) -> None:
-    for group in groups.in_block(block):
+def apply_grads(block: int, norm: Norm, grads: Grads) -> None:
+    terms = grads.of_groups
+    for group in norm.groups_in(block):
         at = group * GROUP_GRADS
-        for position in range(*groups.piece(group, block)):
-            row = groups.row_at(position)
-            for start in range(0, x_grad.columns, LANES):
-                tile = tile_at(start, x_grad.columns)
-                grad, normalised = _affine_grad(upstream, group, row, tile)
-                grad -= multiply_add(normalised, grads[at + SLOPE, tile], grads[at + OFFSET, tile])
-                inverse_std = upstream.statistics[group * STATISTICS + INVERSE_STD, tile]
-                x_grad[row, tile] = grad * inverse_std * upstream.finish.gain(tile)
+        for position in range(*norm.piece(group, block)):
+            row = norm.row_at(position)
+            for start in range(0, terms.columns, LANES):
+                tile = tile_at(start, terms.columns)
+                normalised = norm.normalised(group, row, tile)
+                grad = norm.finish.backward(grads.of_out[row, tile], normalised, row, tile)
+                grad -= multiply_add(normalised, terms[at + SLOPE, tile], terms[at + OFFSET, tile])
+                inverse_std = norm.statistics[group * STATISTICS + INVERSE_STD, tile]
+                grads.of_x[row, tile] = grad * inverse_std * norm.finish.gain(tile)

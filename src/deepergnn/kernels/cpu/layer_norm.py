@@ -73,7 +73,7 @@ def layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, activation: Activation
 ) -> Tensor:
     out, tasks = empty(*x.shape), count_tasks(x.numel())
-    launch(_normalise_rows, tasks, tasks, x, eps, finish_with(weight, bias, activation), out)
+    launch(_normalise_rows, tasks, tasks, x, float(eps), finish_with(weight, bias, activation), out)
     return out
 
 
@@ -84,10 +84,10 @@ def layer_norm_backward(
     bias: Tensor | None,
     eps: float,
     activation: Activation,
-) -> tuple[Tensor, Tensor]:
-    """The gradient of x, and those of the weight and the bias as two rows."""
+) -> tuple[Tensor, ...]:
+    """The gradients of x, the weight and the bias."""
     tasks = count_tasks(x.numel())
     x_grad, sums = empty(*x.shape), zeros(tasks, 2, x.shape[1])
     finish = finish_with(weight, bias, activation)
-    launch(_row_grads, tasks, tasks, grad, x, eps, finish, x_grad, sums)
-    return x_grad, sums.sum(0)
+    launch(_row_grads, tasks, tasks, grad, x, float(eps), finish, x_grad, sums)
+    return x_grad, *sums.sum(0).unbind()

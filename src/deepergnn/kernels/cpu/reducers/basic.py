@@ -11,14 +11,16 @@ State: TypeAlias = Any
 
 @inlined_methods
 class Reducer(NamedTuple):
-    """`parameters` is `[channels]`: t, p, or for `Extreme` the sign."""
+    """`parameters` is `[channels]` or `[1]`: t, p, or for `Extreme` the sign."""
 
     parameters: Buffer
     num_coefficients: int
     num_kept: int
 
     def parameter(self, tile: Tile) -> Vector:
-        return self.parameters[0, tile] if self.parameters.present else splat(0.0)
+        if self.parameters.columns > 1:
+            return self.parameters[0, tile]
+        return splat(self.parameters[0]) if self.parameters.present else splat(0.0)
 
     def keep(self, state: State, kept: Buffer, row: int, tile: Tile) -> None:
         pass

@@ -77,6 +77,14 @@ class DirectPowerMean(Reducer):
         return share * _reciprocal(message), share * (log_message - saved[row + 1, tile]) * (1 / p)
 
 
+@inlined_methods
+class MeanOfPowers(DirectPowerMean):
+    """The same, of messages that have been raised to the power already."""
+
+    def single(self, power: Vector, p: Vector) -> State:
+        return power
+
+
 @inlined
 def _log_result_over_peak(state: State, p: Vector) -> Vector:
     """The sum of expm1 has the digits near p = 0, and the sum of exp elsewhere."""
@@ -93,7 +101,7 @@ class ShiftedPowerMean(Reducer):
     """
 
     def parameter(self, tile: Tile) -> Vector:
-        p = self.parameters[0, tile]
+        p = self.parameters[0, tile] if self.parameters.columns > 1 else splat(self.parameters[0])
         return where(magnitude(p) < _SMALLEST_P, _SMALLEST_P, p)
 
     def single(self, message: Vector, p: Vector) -> State:

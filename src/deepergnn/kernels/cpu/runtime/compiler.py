@@ -84,7 +84,9 @@ def _unpack(context: Any, builder: Any, layout: Any, words: Iterator[Any]) -> An
     kind = _numba_type(layout)
     if isinstance(layout, torch.dtype):
         buffer = cgutils.create_struct_proxy(kind)(context, builder)
-        address, buffer.rows, buffer.columns = next(words), next(words), next(words)
+        address, elements, columns = next(words), next(words), next(words)
+        divisor = builder.select(cgutils.is_null(builder, columns), columns.type(1), columns)
+        buffer.rows, buffer.columns = builder.udiv(elements, divisor), columns
         buffer.data = builder.inttoptr(address, buffer.data.type)
         buffer.present = cgutils.is_not_null(builder, address)
         return buffer._getvalue()

@@ -5,6 +5,7 @@ remove most of that, and are asked for on our own tensors only.
 """
 
 import ctypes
+import math
 import mmap
 import sys
 
@@ -29,4 +30,6 @@ def empty(*shape: int) -> Tensor:
 
 
 def zeros(*shape: int) -> Tensor:
+    if math.prod(shape) < _HUGE_PAGE // 2:
+        return torch.zeros(shape, dtype=torch.float32, device="cpu")
     return empty(*shape).zero_()

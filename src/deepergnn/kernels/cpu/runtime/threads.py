@@ -7,14 +7,15 @@ DataLoader workers.
 import ctypes
 import struct
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from deepergnn.kernels.cpu.runtime.compiler import CALLBACK, Static, compile_kernel
+
+Kernel = Callable[..., None]
 
 _LIBRARY_NAMES = ("libtorch_cpu.so", "libtorch_cpu.dylib", "torch_cpu.dll")
 # Elements that are worth a task of their own, and the most tasks that a sum is split into.
@@ -49,39 +50,50 @@ def _pack(values: tuple[Any, ...], words: list[int]) -> tuple[Any, ...]:
     """Append the values to `words`, and return the layout that says how to read them back."""
     layout: list[Any] = [type(values)]
     for value in values:
-        if isinstance(value, Tensor):
-            if not (value.is_cpu and value.is_contiguous()):
-                raise ValueError("a CPU kernel takes contiguous tensors on the CPU")
-            columns = value.shape[-1]
-            words += (value.data_ptr(), value.numel() // (columns or 1), columns)
-            layout.append(value.dtype)
-        elif value is None:
+        kind = type(value)
+        if value is None:
             words += (0, 0, 0)
             layout.append(torch.float32)
-        elif isinstance(value, int):
+        elif kind is float:
+            words.append(_bits_of(value))
+            layout.append(float)
+        elif kind is int or kind is bool:
             words.append(value)
             layout.append(int)
-        elif isinstance(value, float):
-            words += struct.unpack("q", struct.pack("d", value))
-            layout.append(float)
-        elif isinstance(value, Static):
+        elif kind is Static:
             layout.append(value)
-        else:
+        elif isinstance(value, tuple):
             layout.append(_pack(value, words))
+        elif value.is_cpu and value.is_contiguous():
+            words += (value.data_ptr(), value.numel(), value.shape[-1])
+            layout.append(value.dtype)
+        else:
+            raise ValueError("a CPU kernel takes contiguous tensors on the CPU")
     return tuple(layout)
 
 
-def launch(kernel: Callable[..., None], tasks: int, *arguments: Any) -> None:
+def _bits_of(value: float) -> int:
+    return int.from_bytes(struct.pack("<d", value), "little", signed=True)
+
+
+def launch(kernel: Kernel, tasks: int, *arguments: Any) -> None:
     """Call `kernel(task, *arguments)` for each task, in parallel.
 
     Tensors and None arrive as buffers (a vector is one row; leading dimensions are merged), floats
     as float32, and NamedTuples of these as themselves.
     """
+    launch_in_turn([(kernel, tasks)], *arguments)
+
+
+def launch_in_turn(stages: Iterable[tuple[Kernel, int]], *arguments: Any) -> None:
+    """`launch` each (kernel, tasks) after the one before, packing the arguments only once."""
     words: list[int] = []
-    callback = compile_kernel(kernel, _pack(arguments, words))
+    layout = _pack(arguments, words)
     packed = array("q", words)
     address = packed.buffer_info()[0]
-    if _parallel_for is None:
-        CALLBACK(callback.address)(0, tasks, address)
-    elif _parallel_for(0, tasks, 1, callback.address, address):
-        raise RuntimeError(f"PyTorch's thread pool could not run {kernel.__name__}")
+    for kernel, tasks in stages:
+        callback = compile_kernel(kernel, layout).address
+        if _parallel_for is None:
+            CALLBACK(callback)(0, tasks, address)
+        elif _parallel_for(0, tasks, 1, callback, address):
+            raise RuntimeError(f"PyTorch's thread pool could not run {kernel.__name__}")
