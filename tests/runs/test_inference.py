@@ -120,6 +120,12 @@ def test_a_molecules_extra_column_is_needed_and_a_bad_cell_spoils_only_its_row(t
         run.predict(["CCO"])
 
 
+def test_an_edge_list_with_labels_predicts_without_them(tmp_path):
+    nodes, edges = samples.communities()
+    run = dg.train(edges, labels=nodes["id", "label"], out=tmp_path, **TINY)
+    assert run.predict(edges)["node"].to_list() == nodes["id"].to_list()
+
+
 def test_formulas_stay_text_in_csv_and_numbers_stay_numbers(tmp_path):
     frame = samples.molecules().with_columns(pl.col("active").replace({"no": "-1", "yes": "=yes"}))
     names = ["=1+1", "+cmd", "@SUM(A1)", "-x", "-5", "<script>", "a,b"]

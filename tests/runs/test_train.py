@@ -64,6 +64,7 @@ def test_a_runs_config_repeats_it_and_a_flag_beats_it(table, tmp_path):
     weights = [(run.path / "model.safetensors").read_bytes() for run in (first, again, other)]
     assert weights[0] == weights[1] != weights[2]
     assert (other.config["seed"], other.config["dropout"]) == (0, 0.3)
+    assert dg.train(out=tmp_path / "d", recipe=recipe, conv="gin").config["learn_t"] is None
 
 
 def test_a_run_is_replaced_only_with_the_flag_and_only_by_one_that_can_start(table, tmp_path):

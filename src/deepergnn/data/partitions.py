@@ -57,5 +57,5 @@ def import_metis() -> Any:
     try:
         import pymetis
     except ImportError:
-        raise InputError("--partition metis needs: pip install 'deepergnn[metis]'") from None
+        raise InputError("--partition metis needs: pip install pymetis") from None
     return pymetis

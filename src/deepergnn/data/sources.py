@@ -33,7 +33,7 @@ def reading(name: str, expected: str) -> Iterator[None]:
     """Turn a parser's failure into a message. Damaged files raise nearly every exception type."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except PermissionError:
         raise InputError(f"{name} cannot be read: permission denied.") from None

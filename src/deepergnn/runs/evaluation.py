@@ -8,6 +8,7 @@ import numpy as np
 from deepergnn.data.dataset import PARTS, Dataset, Split
 from deepergnn.data.encoding import encode, keep_edges
 from deepergnn.data.prepare import Prepared, non_edges, report_unreadable
+from deepergnn.data.readers.recognise import read_dataset
 from deepergnn.data.targets import encode_labels
 from deepergnn.errors import InputError
 from deepergnn.runs.folder import RunFolder
@@ -24,7 +25,7 @@ def evaluate(
     folder: RunFolder, predictor: Predictor, data: Any, options: Reading
 ) -> dict[str, Any]:
     config, metric = predictor.config, str(predictor.config.metric)
-    dataset = predictor.read(data, options, labelled=True)
+    dataset = read_dataset(data, options)
     report_unreadable(dataset)
     labels = encode_labels(dataset, predictor.encoding.targets, config.censored)
     split = saved_split(folder, dataset, labels)

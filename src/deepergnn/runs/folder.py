@@ -78,8 +78,8 @@ class RunFolder:
             if manifest["format_version"] > FORMAT_VERSION:
                 raise InputError(
                     f"{self.path} has run format version {manifest['format_version']}, which is "
-                    f"newer than the {FORMAT_VERSION} that deepergnn {__version__} reads. Upgrade: "
-                    "pip install --upgrade deepergnn"
+                    f"newer than the {FORMAT_VERSION} that deepergnn {__version__} reads. "
+                    "Upgrade deepergnn."
                 )
         return manifest
 

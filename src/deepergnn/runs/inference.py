@@ -46,17 +46,6 @@ class Predictor:
         time = self.config.time if self.config.task == "link" else None
         return Reading.from_values(inherited | given | {"time": time, "split": "random"})
 
-    def read(self, data: Any, options: Reading, labelled: bool) -> Dataset:
-        if self.config.task != "link" and not self.encoding.nodes.fixed_sizes:
-            bare = options.edges is None and options.labels is None
-            if bare and (packaged := read_packaged(data, options, labelled)):
-                return packaged if packaged.task == options.task else read_dataset(data, options)
-            if bare and (
-                self.encoding.nodes.numeric or self.config.edges or options.task == "graph"
-            ):
-                raise InputError("This model needs a graph: give the edge table with --edges.")
-        return read_dataset(data, options, labelled)
-
     def runner(self, dataset: Dataset, lenient: bool) -> Runner:
         tensors = encode(dataset, self.encoding, self.config, lenient)
         kind = GraphRunner if dataset.task == "graph" else NodeRunner
@@ -83,7 +72,7 @@ class Predictor:
     @torch.no_grad()
     def graph_of(self, data: Any, options: Reading) -> SavedGraph:
         """For a link model: the states of a graph's nodes, with messages along all its edges."""
-        dataset = self.read(data, options, labelled=False)
+        dataset = read_dataset(data, options, labelled=False)
         if not dataset.num_nodes:
             raise InputError(f"{dataset.name} has no rows of data.")
         self._report_new_nodes(dataset)
@@ -116,7 +105,7 @@ class Predictor:
     def _datasets(self, data: Any, options: Reading) -> Iterator[Dataset]:
         """Molecules are independent, so a table of them never has to fit in memory."""
         if not self.encoding.nodes.fixed_sizes:
-            yield self.read(data, options, labelled=False)
+            yield read_dataset(data, options, labelled=False)
         elif packaged := read_packaged(data, options, labelled=False):
             yield packaged
         else:

@@ -19,7 +19,7 @@ from deepergnn.runs.recipe import format_recipe, read_recipe, with_defaults
 from deepergnn.runs.run import Run
 from deepergnn.settings import Config, Files
 from deepergnn.tasks import TASKS, Task
-from deepergnn.tasks.network import Network
+from deepergnn.tasks.network import STACKS, Network, foreign_settings
 from deepergnn.terminal import log, progress
 from deepergnn.training.checkpoint import Record
 from deepergnn.training.device import choose_device
@@ -62,6 +62,8 @@ def train(
     source = None
     for named, layer in [*layers, (data, settings)]:
         source = source if named is None else named
+        if layer.get("conv") in STACKS:  # A recipe's settings for another convolution lapse.
+            values = {k: v for k, v in values.items() if k not in foreign_settings(layer["conv"])}
         values |= {name: value for name, value in layer.items() if value is not None}
     config = Config.from_values(values)
     if source is None:
@@ -185,7 +187,7 @@ def _summary_writer() -> Any:
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
-        raise InputError("--tensorboard needs: pip install 'deepergnn[tensorboard]'") from None
+        raise InputError("--tensorboard needs: pip install tensorboard") from None
     return SummaryWriter
 
 

@@ -124,6 +124,13 @@ def test_labels_come_as_rows_or_as_pairs(graph, labels, expected):
     assert {column.name: column.text().to_list() for column in found} == expected
 
 
+def test_a_target_never_leaks_in_from_another_table(graph):
+    table = "id,Y,x\n10,a,1\n20,b,2\n30,a,3\n"
+    labels = "id,y\n10,a\n20,b\n"
+    assert graph(table, EDGES, labels=labels).node_features.names() == ["x"]
+    assert graph(NODES, EDGES, labels=labels, features=table).node_features.names() == ["x"]
+
+
 def test_labels_of_the_wrong_length_are_refused(graph):
     with pytest.raises(InputError, match=r"has 2 rows and .* has 3 nodes"):
         graph(NODES, EDGES, labels="0.5\n1.5\n")

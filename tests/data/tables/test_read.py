@@ -137,6 +137,8 @@ def test_chunks_join_up_and_rows_keep_their_numbers(tmp_path, monkeypatch, quote
         ('a,y\n5" pipe,2\n"x\ny",4\n', ["a", "y"], [('5" pipe', "2"), ("x\ny", "4")]),
         ("1,,\n2,3,4\n5,6,7\n", ["column_1", "column_2", "column_3"], None),
         ("a,b,y\nx,,NA\nx,z,2\n", ["a", "b", "y"], [("x", None, "NA"), ("x", "z", "2")]),
+        ('smiles\nC\n""\n\n', ["smiles"], [("C",), (None,)]),
+        ("smiles,1851\nC,0\nO,1\n", ["smiles", "1851"], [("C", "0"), ("O", "1")]),
         ("smiles\nC\n\nO\n\n", ["smiles"], [("C",), (None,), ("O",)]),
     ],
 )

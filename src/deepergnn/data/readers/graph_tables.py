@@ -13,9 +13,10 @@ from deepergnn.data.readers.node_table import NodeTable, Rows, find_nodes, nodes
 from deepergnn.data.splitting import METHODS
 from deepergnn.data.tables.column import Column
 from deepergnn.data.tables.read import read_table
-from deepergnn.data.tables.table import Table
+from deepergnn.data.tables.table import Table, name_key
 from deepergnn.errors import InputError, listed, quoted
 from deepergnn.settings import Reading, TaskName
+from deepergnn.terminal import log
 
 
 def read_graph_tables(table: Table, options: Reading, labelled: bool) -> Dataset:
@@ -50,7 +51,7 @@ def read_graph_tables(table: Table, options: Reading, labelled: bool) -> Dataset
         ids=_ids(nodes, task),
         node_ids=nodes.table[nodes.nodes.key].text() if nodes.nodes.key else None,
     )
-    taken = {nodes.nodes.key, nodes.graphs.key if nodes.graphs else None, nodes.table.find("split")}
+    taken = {nodes.nodes.key, nodes.graphs.key if nodes.graphs else None}
     if task == "link":
         dataset = _with_link_columns(dataset, edges, options, labelled)
     else:
@@ -59,7 +60,12 @@ def read_graph_tables(table: Table, options: Reading, labelled: bool) -> Dataset
         taken |= used
     if labelled:
         roles.check_named_columns(tables + ([labels] if labels else []), options)
-    own = roles.feature_columns(nodes.table, taken, options)
+    # A target that also stands in the node table or the feature file must not leak in from there.
+    hidden = {name_key(column.name) for column in dataset.labels} | {"split"}
+    own, extra = (
+        replace(some, columns=tuple(c for c in some.columns if name_key(c.name) not in hidden))
+        for some in (roles.feature_columns(nodes.table, taken, options), extra)
+    )
     if both := {c.name for c in own.columns} & {c.name for c in extra.columns}:
         raise InputError(f"{table.file} and the feature file both have {listed(both)}. Rename one.")
     categorical = own.categorical | extra.categorical
@@ -91,6 +97,11 @@ def _with_link_columns(
 ) -> Dataset:
     time = edges.time(options)
     split = roles.split_column(edges.table, options) if labelled else None
+    flagged = edges.table.find("label", "class", "y")
+    if labelled and flagged and flagged in edges.features(options).names():
+        log.warning(
+            "Every row counts as a link, whatever its %s; remove non-links.", quoted(flagged)
+        )
     if labelled and _split_file(edges.table, options):
         raise InputError(f"Links are split by a column of {edges.table.file}, not by a file.")
     return replace(

@@ -112,7 +112,13 @@ def _read_tables(table: Table, options: Reading, labelled: bool) -> Dataset:
         dataset = read_molecules(*found, options, labelled)
         named = options.split and found[0].find(options.split)
         return _with_split_file(dataset, options) if labelled and not named else dataset
-    if options.task != "link" and options.labels is None and not _is_edge_list(table, options):
+    if (
+        options.task != "link"
+        and options.labels is None
+        and not _is_edge_list(table, options, labelled)
+    ):
+        if options.task == "node" or not labelled:
+            raise InputError(f"The nodes in {table.file} need their edges: give them with --edges.")
         raise InputError(
             f"{table.file} has no column of SMILES; its columns are {listed(table.names)}. For "
             "molecules, name one with --smiles. For nodes, give the edge table with --edges. For "
@@ -121,8 +127,12 @@ def _read_tables(table: Table, options: Reading, labelled: bool) -> Dataset:
     return read_graph_tables(table, options, labelled)
 
 
-def _is_edge_list(table: Table, options: Reading) -> bool:
-    if options.target or options.task or len(table.names) < 2:
+def _is_edge_list(table: Table, options: Reading, labelled: bool) -> bool:
+    if (
+        len(table.names) < 2
+        or options.task == "graph"
+        or (labelled and (options.target or options.task))
+    ):
         return False
     edges = find_edges(table, options, complete=False)
     if edges.recognised:

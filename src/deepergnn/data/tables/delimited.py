@@ -13,6 +13,7 @@ from deepergnn.data.sources import reading
 from deepergnn.data.tables.column import EITHER
 from deepergnn.data.tables.layout import (
     COMMENT,
+    QUOTED_EMPTY,
     SAMPLE_ROWS,
     Layout,
     Row,
@@ -92,6 +93,8 @@ class Delimited:
         rows, blank = self._rows(self.text.lines()), [""] * (width + 1)
         schema = dict.fromkeys(map(str, range(width + 1)), pl.String)
         while batch := list(islice(rows, _CELLS_IN_A_CHUNK // width + 1)):
+            if width == 1:
+                batch = [[QUOTED_EMPTY] if row == [""] else row for row in batch]
             fitted = (
                 row + blank[len(row) :]
                 if len(row) <= width

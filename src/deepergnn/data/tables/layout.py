@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,9 @@ Row = list[str]
 SAMPLE_ROWS = 200
 # "#1" and "#tag" are names, so a comment is a lone mark, a mark before words, or a code fence.
 COMMENT = r"^([#%]+($|\s+[^\d\s])|```)"
+# Stands for a line that is only `""`, which unlike a blank line counts even at the end of a file.
+QUOTED_EMPTY = "\0"
+_HEADINGS = {"smiles", "id", "name", "node", "node_id"}  # A header's other names may be numbers.
 _NUMBER = re.compile(r"[<>≤≥~=\s]*[-+−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
@@ -75,7 +78,8 @@ def find_layout(sample: list[Row], file: str) -> Layout:
     is_frame_header = len(row) > 3 and row in (_counting(len(row)), ["", *_counting(len(row) - 1)])
     is_names = not any(map(is_number, row)) and any(cell not in MISSING_NUMBER for cell in row)
     header_row: int | None = first + 1
-    if has_names(row) or is_frame_header or (is_names and all(row[1:used])):
+    has_heading = not _HEADINGS.isdisjoint(map(name_key, row))
+    if has_names(row) or has_heading or is_frame_header or (is_names and all(row[1:used])):
         header, start = row, first + 1
         below = rows.get(start, [])
         others = [cell for i, cell in enumerate(below) if i not in numeric]
@@ -110,14 +114,20 @@ def tables_from_grid(
         _check_width(chunk, rows, layout.width, file)
         if len(rows):
             if waiting is not None:
-                yield waiting
+                yield _unmarked(waiting)
             frame = chunk[:, : layout.width]
             frame.columns = names
             waiting = Table(file, frame, rows, layout.header_row, decimal, repeated)
     if waiting is None:
         empty = pl.DataFrame(schema=dict.fromkeys(names, pl.String))
         waiting = Table(file, empty, np.zeros(0, np.int64), layout.header_row, decimal, repeated)
-    yield _without_footer(waiting)
+    yield _unmarked(_without_footer(waiting))
+
+
+def _unmarked(table: Table) -> Table:
+    if table.frame.width > 1:
+        return table
+    return replace(table, frame=table.frame.select(pl.first().replace(QUOTED_EMPTY, None)))
 
 
 def _counting(count: int) -> Row:
