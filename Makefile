@@ -24,5 +24,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# For example: make bench ARGS="--quick layer step"
+bench: export DEEPERGNN_TEST_DATA ?= $(wildcard ../shared/data)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)

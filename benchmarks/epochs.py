@@ -45,11 +45,11 @@ RECIPES = [
     ),
     Recipe(
         *("GIN + GraphNorm, NCI1", "tu/NCI1.zip", 128, 64, 4),
-        *(partial(build, pool="sum") for build in (dg.nn.GIN, peers.GIN)),
+        *(partial(build, pool="sum") for build in (dg.nn.GINModel, peers.GIN)),
     ),
     Recipe(
         *("GIN + GraphNorm, COLLAB", "tu/COLLAB.zip", 128, 64, 4),
-        *(partial(build, pool="mean") for build in (dg.nn.GIN, peers.GIN)),
+        *(partial(build, pool="mean") for build in (dg.nn.GINModel, peers.GIN)),
     ),
 ]
 

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 
 import deepergnn as dg
-from deepergnn import graph as graph_module
+from deepergnn import indices
 from tests.support import graphs, random_graph
 
 
@@ -32,7 +32,7 @@ def test_offsets_and_edge_ids_hold_more_than_two_billion_edges():
 def test_kernels_read_64_bit_edge_ids(monkeypatch):
     edge_index, x, edge_attr = random_graph(), torch.randn(30, 5), torch.randn(120, 5)
     expected = dg.ops.aggregate(x, dg.Graph(edge_index, 30), edge_attr, aggr="sum")
-    monkeypatch.setattr(graph_module, "_edge_id_dtype", lambda _: torch.int64)
+    monkeypatch.setattr(indices, "_edge_id_dtype", lambda _: torch.int64)
     graph = dg.Graph(edge_index, 30)
     assert graph.incoming.edge_ids.dtype == torch.int64
     assert torch.equal(dg.ops.aggregate(x, graph, edge_attr, aggr="sum"), expected)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from deepergnn.kernels.spec import Activation, NormOperands
+from deepergnn.ops.groups import membership
 from deepergnn.ops.normalisation import activate, layer_norm, moments, normalise_groups
-from deepergnn.ops.structure import membership
 from tests.support import (
     assert_all_close,
     assert_matches_reference,

@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -85,6 +87,19 @@ def test_compilation_is_announced_and_kept_when_two_processes_start_together(tmp
     output, notice = start_python(NUMBA_CACHE_DIR=str(tmp_path)).communicate()
     assert output == "8.4037\n"
     assert "compiling" not in notice
+
+
+def test_a_package_folder_that_cannot_be_written_uses_the_users_cache(tmp_path):
+    package = tmp_path / "site" / "deepergnn"
+    shutil.copytree(Path(dg.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    # A file in the way stops root too, which permissions would not.
+    (package / "kernels" / "cpu" / "runtime" / "__pycache__").touch()
+    places = {"PYTHONPATH": package.parent, "HOME": tmp_path, "XDG_CACHE_HOME": tmp_path / "cache"}
+    process = start_python(NUMBA_CACHE_DIR="", **{name: str(path) for name, path in places.items()})
+    assert process.communicate()[0] == "8.4037\n"
+    kept = list(tmp_path.rglob("*.nbc"))
+    assert kept
+    assert not any(file.is_relative_to(package) for file in kept)
 
 
 def test_kernels_run_with_no_cache_and_no_wide_vectors():

@@ -89,7 +89,7 @@ class Doubled(pyg.GENConv):
 
 
 class ReadsBatch(nn.Module):
-    def forward(self, x, batch):
+    def forward(self, x, **options):
         return x
 
 
@@ -117,6 +117,7 @@ def with_cache():
         (with_cache, "cached a graph"),
         (lambda: pyg.PowerMeanAggregation(2.0, clamp_min=None), "no lower clamp"),
         (lambda: pyg.DeepGCNLayer(ReadsBatch(), pyg.GraphNorm(4)), "takes batch"),
+        (lambda: pyg.DeepGCNLayer(nn.Identity(), None, nn.ReLU(inplace=True)), "overwrites"),
     ],
 )
 def test_what_cannot_be_matched_is_left_and_logged(make, reason, caplog):

@@ -115,3 +115,19 @@ def kept_activations(model, inputs):
 def test_activations_kept_for_each_layer(options, expected, inputs):
     shallow, deep = (kept_activations(model_of(layers, **options), inputs) for layers in (3, 13))
     assert (deep - shallow) / 10 == pytest.approx(expected, abs=0.1)
+
+
+@pytest.mark.parametrize("changed", ["edge_index", "edge_attr", "batch"])
+def test_an_input_changed_before_its_replay_is_an_error(changed, inputs):
+    conv = dg.nn.GENConv(CHANNELS, CHANNELS, edge_dim=3)
+    out = dg.nn.DeepGCNLayer(conv, dg.nn.GraphNorm(CHANNELS), ckpt_grad=True)(**inputs)
+    inputs[changed].zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        out.sum().backward()
+
+
+def test_a_parameters_hook_runs_once_in_a_reversible_stack(inputs):
+    models = reversible_pair(norm="layer")
+    for model in models:
+        model.reversible.branches[0].conv.mlp[0].weight.register_hook(lambda grad: 2 * grad)
+    assert_all_close(*(step(model, inputs) for model in models), 1e-5)

@@ -10,8 +10,14 @@ import deepergnn as dg
 from deepergnn.nn.encoders import ATOM_FEATURE_SIZES, BOND_FEATURE_SIZES
 from deepergnn.nn.learned import learned_values
 from deepergnn.nn.linear import Linear
+from deepergnn.nn.norms import make_norm
 from deepergnn.ops.linear import linear
 from tests.support import assert_all_close, random_graph, randomise, with_gradients
+
+
+def wrapped_norm(name):
+    return nn.Sequential(make_norm(name, 5) or nn.Identity(), nn.ReLU())
+
 
 PER_GRAPH_MODELS = {
     "block": lambda norm: dg.nn.DeeperGCN(5, 6, 3, 2, norm=norm),
@@ -20,8 +26,12 @@ PER_GRAPH_MODELS = {
         5, 6, 2, 2, norm=norm, block="reversible", mlp_layers=2
     ),
     "virtual node": lambda norm: dg.nn.DeeperGCN(5, 6, 3, 2, norm=norm, virtual_node=True),
-    "gin": lambda norm: dg.nn.GIN(5, 6, 3, 2, norm=norm),
-    "gcn": lambda norm: dg.nn.GCN(5, 6, 3, 2, norm=norm),
+    "nested": lambda norm: dg.nn.DeepGCNLayer(
+        dg.nn.GINConv(nn.Sequential(nn.Sequential(nn.Linear(5, 5), *wrapped_norm(norm)))),
+        wrapped_norm(norm),
+    ),
+    "gin": lambda norm: dg.nn.GINModel(5, 6, 3, 2, norm=norm),
+    "gcn": lambda norm: dg.nn.GCNModel(5, 6, 3, 2, norm=norm),
 }
 
 
@@ -50,6 +60,21 @@ def test_odd_batches_without_edges_give_finite_gradients(name, norm, batch):
     assert all(value.isfinite().all() for value in [*results.values(), *model.buffers()])
 
 
+def test_a_norm_that_batch_cannot_reach_is_an_error():
+    class Opaque(nn.ModuleList):
+        def forward(self, x):
+            return self[0](x)
+
+    layer = dg.nn.DeepGCNLayer(norm=Opaque([dg.nn.GraphNorm(4)]))
+    with pytest.raises(ValueError, match="Opaque holds a per-graph norm"):
+        layer(torch.ones(3, 4), batch=torch.tensor([0, 0, 1]))
+
+
+def test_batch_norm_on_a_lone_virtual_node_warns():
+    with pytest.warns(UserWarning, match="use norm='layer'"):
+        dg.nn.DeeperGCN(4, 4, 2, 2, virtual_node=True)(torch.ones(30, 4), random_graph())
+
+
 def test_batch_norm_of_one_row_uses_and_keeps_its_running_statistics():
     norm = nn.BatchNorm1d(3)
     norm(torch.randn(9, 3))
@@ -72,10 +97,10 @@ def test_hooks_on_fused_modules_are_called():
     layer = dg.nn.DeepGCNLayer(conv, nn.LayerNorm(4), nn.ReLU())
     inputs = torch.randn(30, 4), random_graph()
     expected = layer(*inputs)
-    modules = [layer.norm, layer.act, *conv.mlp, conv]
+    modules = [layer.norm, layer.act, conv.aggr_module, *conv.mlp, conv.mlp, conv]
     for module in modules:
         module.register_forward_hook(lambda module, *_: calls.append(module))
-    torch.testing.assert_close(layer(*inputs), expected)
+    torch.testing.assert_close(layer(*inputs, batch=torch.arange(30) // 10), expected)
     assert calls == modules
 
 
@@ -172,7 +197,7 @@ class Predictions(torch.utils.data.Dataset):
         return self.predict().detach()
 
 
-@pytest.mark.parametrize("make", [dg.nn.DeeperGCN, dg.nn.GIN, dg.nn.GCN])
+@pytest.mark.parametrize("make", [dg.nn.DeeperGCN, dg.nn.GINModel, dg.nn.GCNModel])
 def test_inference_mode_copies_workers_and_threads(make):
     model = make(5, 32, 2, 2, norm="graph")
     x, edge_index, batch = torch.randn(900, 5), random_graph(900, 4000), torch.arange(900) // 30
@@ -187,7 +212,7 @@ def test_inference_mode_copies_workers_and_threads(make):
     results += [predict(copy.deepcopy(model)), predict(pickle.loads(pickle.dumps(model)))]
     options = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 120}
     results += torch.utils.data.DataLoader(Predictions(predict), batch_size=None, **options)
-    # After the fork: a thread that is still ending holds a lock in MKL, which a child would inherit.
+    # After the fork: an ending thread holds a lock in MKL, which a child would inherit.
     with ThreadPoolExecutor(2) as pool:
         results += pool.map(lambda _: predict(), range(8))
     assert len(results) == 13

@@ -67,13 +67,13 @@ def test_the_virtual_node_speaks_before_each_later_convolution():
     torch.testing.assert_close(model(x, edge_index, batch=batch), expected, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("make", [dg.nn.GIN, dg.nn.GCN])
+@pytest.mark.parametrize("make", [dg.nn.GINModel, dg.nn.GCNModel])
 def test_graphnorm_models_add_residuals_from_the_second_layer(make):
     model = randomise(make(5, 6, 3, 2, pool="sum", logit_dropout=0.5)).eval()
     x, edge_index, batch = torch.randn(30, 5), random_graph(), torch.arange(30) // 10
     h = x
     for index, layer in enumerate(model.layers):
-        if make is dg.nn.GIN:
+        if make is dg.nn.GINModel:
             first, norm, _, second = layer.conv.nn
             summed = h.index_add(0, edge_index[1], h[edge_index[0]])
             new = second(norm(first(summed), batch).relu())
@@ -95,8 +95,8 @@ MODELS = {
     "virtual": lambda: dg.nn.DeeperGCN(
         5, 6, 3, 2, virtual_node=True, msg_norm=True, norm="layer", dropout=0.2, edge_dim=3
     ),
-    "gin": lambda: dg.nn.GIN(5, 6, 3, 2, learn_eps=True, dropout=0.2, edge_dim=3, pool="max"),
-    "gcn": lambda: dg.nn.GCN(5, 6, 3, 2, norm="instance", edge_dim=3, pool="mean"),
+    "gin": lambda: dg.nn.GINModel(5, 6, 3, 2, learn_eps=True, dropout=0.2, edge_dim=3, pool="max"),
+    "gcn": lambda: dg.nn.GCNModel(5, 6, 3, 2, norm="instance", edge_dim=3, pool="mean"),
 }
 
 

@@ -20,8 +20,8 @@ MODELS = {
     ),
     "recompute": lambda: dg.nn.DeeperGCN(5, 6, 2, 2, aggr="power", learn_p=True, recompute=True),
     "reversible": lambda: dg.nn.DeeperGCN(5, 6, 2, 2, block="reversible", norm="layer", edge_dim=3),
-    "gin": lambda: dg.nn.GIN(5, 6, 2, 2, pool="sum"),
-    "gcn": lambda: dg.nn.GCN(5, 6, 2, 2, norm="instance"),
+    "gin": lambda: dg.nn.GINModel(5, 6, 2, 2, pool="sum"),
+    "gcn": lambda: dg.nn.GCNModel(5, 6, 2, 2, norm="instance"),
 }
 
 
@@ -253,3 +253,38 @@ def test_export_save_and_run_at_another_size(name, sorted_first):
     torch.export.save(exported, file)
     loaded, inputs = torch.export.load(file).module(), make_inputs(200, 900)
     assert_all_close(with_gradients(loaded, inputs), with_gradients(model, inputs), 1e-4)
+
+
+def test_symbolic_zero_gradients_and_inputs():
+    """PyTorch passes zeros that have no memory, as in the second derivative of abs."""
+    edge_index, inputs = random_graph(), {"x": torch.randn(30, 8)}
+
+    def gradient(x):
+        out = dg.ops.graph_norm(dg.ops.aggregate(x, edge_index, aggr="softmax"))
+        return torch.autograd.grad(out.abs().sum(), x, create_graph=True)[0]
+
+    expected = with_gradients(gradient, inputs, torch.float64)
+    assert_all_close(with_gradients(gradient, inputs), expected, 1e-3)
+    assert not dg.ops.pool(torch._efficientzerotensor((30, 8)), None).any()
+
+
+def test_a_traced_layer_still_checks_its_shapes():
+    x, edge_attr, graph = torch.randn(30, 8), torch.randn(120, 8), dg.Graph(random_graph(), 30)
+    batch = torch.arange(30) // 10
+
+    def layer(x, edge_attr, other):
+        summed = dg.ops.aggregate(x, graph, edge_attr, aggr="sum")
+        return summed, dg.ops.graph_norm(other, batch)
+
+    traced = torch.jit.trace(layer, (x, edge_attr, x.clone()))
+    torch.testing.assert_close(traced(2 * x, edge_attr, x), layer(2 * x, edge_attr, x))
+    for inputs in ((x[:9], edge_attr, x), (x, edge_attr[:3], x), (x, edge_attr, x[:9])):
+        with pytest.raises(RuntimeError, match="do not agree"):
+            traced(*inputs)
+
+
+def test_compiled_gcn_with_another_aggregator():
+    torch.compiler.reset()
+    conv, inputs = dg.nn.GCNConv(5, 6, aggr="mean"), (torch.randn(30, 5), random_graph())
+    compiled = torch.compile(conv, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(*inputs), conv(*inputs))

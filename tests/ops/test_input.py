@@ -128,3 +128,25 @@ def test_bad_batches(function, x, batch, num_graphs, message):
 def test_a_norm_of_the_wrong_width():
     with pytest.raises(ValueError, match=r"x has 4 channels, .* shape \[5\]"):
         dg.nn.GraphNorm(5)(X)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            lambda: dg.nn.GraphNorm(4)(X, dg.Graph(EDGES, 3)),
+            "batch must be a torch.Tensor, not Graph",
+        ),
+        (lambda: dg.ops.pool(X, dg.Graph(EDGES, 3)), "batch must be a torch.Tensor, not Graph"),
+        (lambda: dg.ops.pool(X, [0, 0, 1]), "batch must be a torch.Tensor, not list"),
+        (lambda: dg.nn.GENConv(4, 4)(X.numpy(), EDGES), "x must be a torch.Tensor, not ndarray"),
+        (lambda: dg.nn.GENConv(4, 4)(X, EDGES, X.numpy()), "edge_attr must be a torch.Tensor"),
+        (lambda: dg.nn.GINConv(torch.nn.Identity())(X, EDGES, X[:2]), "take edge features"),
+        (lambda: dg.nn.sum_edge_features(EDGES, X[:2]), "takes a deepergnn.Graph"),
+        (lambda: dg.Graph(EDGES, 3.0), "num_nodes must be an integer"),
+        (lambda: dg.Graph(X.to_sparse()), "sparse adjacency"),
+    ],
+)
+def test_the_wrong_kind_of_object(call, message):
+    with pytest.raises(TypeError, match=message):
+        call()

@@ -122,3 +122,14 @@ def test_nan_stays_in_its_graph_and_channel(dtype):
         x, batch=torch.tensor([0, 0, 1, 1])
     )
     assert out.isnan().nonzero().tolist() == [[0, 0], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("values", "p", "upstream"), [([1e-7, 2e-7], -4, 1e-10), ([20, 25], 20, 1e-20)]
+)
+def test_small_gradients_survive_large_powers(values, p, upstream, dtype):
+    x = column(values, dtype)
+    out = dg.nn.PowerMeanAggregation(p)(x)
+    (upstream * out).backward()
+    expected = [upstream / 2 * (value / out.item()) ** (p - 1) for value in values]
+    assert x.grad.flatten().tolist() == pytest.approx(expected, rel=1e-4, abs=0)

@@ -7,23 +7,23 @@ from deepergnn.nn.encoders import AtomEncoder, BondEncoder, CategoricalEmbedding
 from deepergnn.nn.gcn_conv import GCNConv
 from deepergnn.nn.gen_conv import GENConv
 from deepergnn.nn.gin_conv import GINConv, GINEConv
-from deepergnn.nn.graphnorm_models import GCN, GIN
+from deepergnn.nn.graphnorm_models import GCNModel, GINModel
 from deepergnn.nn.link_predictor import LinkPredictor
 from deepergnn.nn.norms import GraphNorm, InstanceNorm, MessageNorm
 from deepergnn.nn.virtual_node import VirtualNode
 
 __all__ = [
-    "GCN",
-    "GIN",
     "AtomEncoder",
     "BondEncoder",
     "CategoricalEmbedding",
     "DeepGCNLayer",
     "DeeperGCN",
     "GCNConv",
+    "GCNModel",
     "GENConv",
     "GINConv",
     "GINEConv",
+    "GINModel",
     "GraphNorm",
     "InstanceNorm",
     "LinkPredictor",

@@ -14,7 +14,7 @@ from deepergnn.nn.gcn_conv import GCNConv
 from deepergnn.nn.gen_conv import GENConv
 from deepergnn.nn.gin_conv import GINConv, GINEConv
 from deepergnn.nn.linear import Linear
-from deepergnn.nn.modules import batch_keyword, has_hooks, pyg_class_name
+from deepergnn.nn.modules import has_hooks, holds_per_graph_norm, pyg_class_name, takes_batch
 from deepergnn.nn.norms import GraphNorm, InstanceNorm, MessageNorm
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -45,6 +45,9 @@ def accelerate(model: _Model) -> _Model:
     A subclass, or a layer with an option that we cannot match, is left as it is. What was done is
     logged to the `deepergnn` logger: a summary as information, each layer left as a warning.
 
+    Our layers are not `MessagePassing` modules. Apply `to_hetero` first, and give PyG's explainers
+    and `get_embeddings` a copy of the model from before.
+
     Returns:
         The model, or its replacement if the model is itself such a layer.
     """
@@ -71,11 +74,8 @@ def _obstacle(module: Any) -> str | None:
         return "its widths are not known until the model has been called once"
     if pyg_class_name(module) in _AGGREGATORS and aggregator_from_pyg(module) is None:
         return "it has no lower clamp"
-    if pyg_class_name(module) == "DeepGCNLayer" and batch_keyword(module.conv, batch=True):
-        ours = type(module.conv).__module__.startswith("deepergnn.")
-        return (
-            None if ours and not batch_keyword(module.norm, batch=True) else "its conv takes batch"
-        )
+    if pyg_class_name(module) == "DeepGCNLayer":
+        return _block_obstacle(module)
     if not _is_message_passing(module):
         return None
     if module.flow != "source_to_target" or module.node_dim != -2:
@@ -86,6 +86,14 @@ def _obstacle(module: Any) -> str | None:
         return "it has cached a graph"
     if aggregator_from_pyg(module.aggr_module) is None:
         return f"we have no kernel for its aggregator, {module.aggr}"
+    return None
+
+
+def _block_obstacle(block: Any) -> str | None:
+    if takes_batch(block.conv) and (takes_batch(block.norm) or holds_per_graph_norm(block.norm)):
+        return "its conv takes batch, which our block would give to the norm as well"
+    if block.block == "res+" and block.norm is None and getattr(block.act, "inplace", False):
+        return "its activation overwrites the input that is added back"
     return None
 
 

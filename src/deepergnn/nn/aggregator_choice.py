@@ -43,7 +43,10 @@ def make_aggregator(
         return aggregator_from_pyg(aggr) or aggr
     if isinstance(aggr, list | tuple):
         return _several(aggr, numbers, dict(aggr_kwargs or {}))
-    kind = aggregator_named(aggr)  # type: ignore[arg-type]
+    try:
+        kind = aggregator_named(aggr)  # type: ignore[arg-type]
+    except ValueError as error:
+        raise ValueError(f"{error}. For PyG's other aggregators, pass the module") from None
     degree: dict[str, Any] = {"y": numbers.y, "learn_y": numbers.learn_y} if kind.uses_y else {}
     if kind.reduction == "powermean":
         if aggr_kwargs is not None:

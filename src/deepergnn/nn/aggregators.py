@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from deepergnn.graph import Graph
-from deepergnn.nn.modules import reset_children
+from deepergnn.nn.modules import is_exactly, reset_children
 from deepergnn.ops.aggregation import aggregate
-from deepergnn.ops.structure import membership
+from deepergnn.ops.groups import membership
 
 
 class Aggregation(nn.Module):
@@ -185,8 +185,8 @@ class MultiAggregation(nn.Module):
 def aggregate_with(
     module: nn.Module, x: Tensor, graph: Graph, add_self: bool = False, **message: Any
 ) -> Tensor:
-    """`ops.aggregate` by a module. Somebody else's module gets a tensor of every message."""
-    if type(module) in (Aggregation, SoftmaxAggregation, PowerMeanAggregation):
+    """`ops.aggregate` by a module. One that is not ours, or has hooks, is given every message."""
+    if is_exactly(module, Aggregation, SoftmaxAggregation, PowerMeanAggregation):
         options = module.options()  # type: ignore[operator]
         return aggregate(x, graph, add_self=add_self, **message, **options)
     if isinstance(module, MultiAggregation):

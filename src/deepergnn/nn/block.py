@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from deepergnn.nn.fusion import Layer, norm_act_dropout
 from deepergnn.nn.gen_conv import GENConv
 from deepergnn.nn.modules import batch_keyword, is_exactly, reset_children
-from deepergnn.nn.norms import Batch
 from deepergnn.nn.replay import recomputed
+from deepergnn.ops.groups import Batch
+from deepergnn.ops.normalisation import check_dropout
 
 BLOCKS = ("res+", "res", "dense", "plain")
 
@@ -40,8 +41,7 @@ class DeepGCNLayer(nn.Module):
         super().__init__()
         if block.lower() not in BLOCKS:
             raise ValueError(f"block must be one of {', '.join(BLOCKS)}, not {block!r}")
-        if not 0 <= dropout <= 1:
-            raise ValueError(f"dropout must be between 0 and 1, not {dropout}")
+        check_dropout(dropout)
         self.conv, self.norm, self.act = conv, norm, act
         self.block, self.dropout, self.ckpt_grad = block.lower(), dropout, ckpt_grad
 
@@ -50,11 +50,12 @@ class DeepGCNLayer(nn.Module):
 
     def forward(self, x: Tensor, *args: Any, batch: Batch = None, **kwargs: Any) -> Tensor:
         """`batch` goes to the norm and the convolution if they take it; the rest to the latter."""
+        if self.ckpt_grad:
+            return recomputed(self, self._run, x, batch, *args, **kwargs)  # type: ignore[no-any-return]
+        return self._run(x, batch, *args, **kwargs)
 
-        def run(x: Tensor) -> Tensor:
-            return self._after(x, self._before(x, batch), batch, *args, **kwargs)
-
-        return recomputed(self, run, x) if self.ckpt_grad else run(x)
+    def _run(self, x: Tensor, batch: Batch, /, *args: Any, **kwargs: Any) -> Tensor:
+        return self._after(x, self._before(x, batch), batch, *args, **kwargs)
 
     def _before(self, x: Tensor, batch: Batch) -> Tensor:
         """What the convolution is given."""

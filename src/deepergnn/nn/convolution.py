@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from deepergnn.graph import Graph
 from deepergnn.nn.aggregator_choice import AggregatorChoice, Numbers, make_aggregator
 from deepergnn.nn.modules import reset_children
+from deepergnn.ops.dispatch import check_rows
 from deepergnn.ops.structure import as_graph, is_sparse, sparse_entries
 
 Features = Tensor | tuple[Tensor, Tensor | None]
@@ -42,12 +43,11 @@ class Convolution(nn.Module):
         self, x: Features, edges: Graph | Tensor, size: Size
     ) -> tuple[Tensor, Tensor | None, Graph]:
         """The senders' features, the receivers' if there are any, and the graph."""
-        sending, receiving = (x, x) if isinstance(x, Tensor) else x
-        for features in (sending, receiving):
-            if features is not None and (
-                features.dim() < 2 or self.node_dim % features.dim() != features.dim() - 2
-            ):
-                raise ValueError(f"x must have shape [nodes, channels], not {list(features.shape)}")
+        sending, receiving = x if isinstance(x, (tuple, list)) else (x, x)
+        for features in (sending, sending if receiving is None else receiving):
+            check_rows(features, leading=self.node_dim == -2)
+        if isinstance(size, Tensor):
+            raise TypeError("size must be a pair of counts; does this layer take edge features?")
         counts = [sending.shape[-2], None if receiving is None else receiving.shape[-2]]
         for side, given in enumerate(size or ()):
             if given is not None and counts[side] is not None and given != counts[side]:

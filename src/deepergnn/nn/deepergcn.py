@@ -16,6 +16,8 @@ from deepergnn.nn.norms import make_norm
 from deepergnn.nn.replay import recomputed
 from deepergnn.nn.reversible import Branch, ReversibleStack
 from deepergnn.nn.virtual_node import VirtualNode, add_to_members
+from deepergnn.ops.groups import Groups
+from deepergnn.ops.normalisation import check_dropout
 
 
 class _Layer(DeepGCNLayer):
@@ -29,7 +31,7 @@ class _Layer(DeepGCNLayer):
         state: Tensor | None,
         graph: Graph,
         edge_attr: Tensor | None,
-        groups: Graph | None,
+        groups: Groups | None,
     ) -> tuple[Tensor, Tensor | None]:
         if self.exchange is None:
             return self(x, graph, edge_attr, batch=groups), state
@@ -139,7 +141,7 @@ class DeeperGCN(Model):
             nn.init.zeros_(self.virtual_start)
 
     def _embed(
-        self, x: Tensor, graph: Graph, edge_attr: Tensor | None, groups: Graph | None
+        self, x: Tensor, graph: Graph, edge_attr: Tensor | None, groups: Groups | None
     ) -> Tensor:
         x = x if self.encoder is None else self.encoder(x)
         state = None
@@ -150,8 +152,8 @@ class DeeperGCN(Model):
             x = self.reversible.run(x, graph, edge_attr, groups)
         for layer in self.layers:
             assert isinstance(layer, _Layer)
-            step = partial(layer.step, graph=graph, edge_attr=edge_attr, groups=groups)
-            x, state = recomputed(layer, step, x, state) if self.recompute else step(x, state)
+            step = partial(recomputed, layer, layer.step) if self.recompute else layer.step
+            x, state = step(x, state, graph, edge_attr, groups)
         if not self._ends_with_norm:
             return x
         dropout = self.dropout * self.training
@@ -163,8 +165,7 @@ def _check(block: str, width: int, mlp_layers: int, dropout: float, virtual_node
         raise ValueError(f"block must be one of {', '.join(BLOCKS)}, reversible, not {block!r}")
     if mlp_layers < 1:
         raise ValueError(f"mlp_layers must be at least 1, not {mlp_layers}")
-    if not 0 <= dropout <= 1:
-        raise ValueError(f"dropout must be between 0 and 1, not {dropout}")
+    check_dropout(dropout)
     if block == "reversible" and width % 2:
         raise ValueError(
             f"reversible blocks halve the channels, so need an even width, not {width}"

@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from deepergnn.graph import Graph
+from deepergnn.graph import Adjacency, Graph
+from deepergnn.indices import check_tensor
 from deepergnn.nn.linear import Linear
 from deepergnn.nn.modules import is_exactly
 from deepergnn.ops.aggregation import aggregate
 from deepergnn.ops.categories import table_rows
+from deepergnn.ops.groups import edges_by_receiver
 from deepergnn.ops.pooling import pool
 
 # How many values each of OGB's molecule features can take.
@@ -42,7 +44,8 @@ class CategoricalEmbedding(nn.Module):
         """`[rows, columns]` integers to `[rows, channels]`."""
         rows = table_rows(codes, self.sizes)
         # One edge a row lets the table kernel add the vectors without listing them.
-        loops = Graph._of_self_loops(rows.shape[0], rows.device)
+        diagonal = Adjacency.diagonal(rows.shape[0], rows.device)
+        loops = Graph._trusting(diagonal, diagonal)
         blank = self.weight.new_zeros(rows.shape[0], self.weight.shape[1])
         return aggregate(blank, loops, rows, edge_matrix=self.weight, aggr="sum", relu=False, eps=0)
 
@@ -66,6 +69,8 @@ class BondEncoder(CategoricalEmbedding):
 
 def edge_options(encoder: nn.Module | None, edge_attr: Tensor | None) -> dict[str, Any]:
     """The keywords of `ops.aggregate` that apply an edge encoder, in the kernel if it can be."""
+    if edge_attr is not None:
+        check_tensor("edge_attr", edge_attr)
     if edge_attr is None or encoder is None:
         return {"edge_attr": edge_attr}
     if isinstance(encoder, CategoricalEmbedding) and is_exactly(encoder, CategoricalEmbedding):
@@ -78,8 +83,12 @@ def edge_options(encoder: nn.Module | None, edge_attr: Tensor | None) -> dict[st
 
 def sum_edge_features(graph: Graph, edge_attr: Tensor) -> Tensor:
     """Node features for a graph that has none: the sum over each node's incoming edges."""
+    if not isinstance(graph, Graph):
+        raise TypeError(
+            "sum_edge_features takes a deepergnn.Graph, which knows the number of nodes"
+        )
     if edge_attr.dim() != 2 or edge_attr.shape[0] != graph.num_edges:
         raise ValueError(
             f"edge_attr must have shape [{graph.num_edges}, columns], not {list(edge_attr.shape)}"
         )
-    return pool(edge_attr, graph._edges_to_receivers(), "sum")
+    return pool(edge_attr, edges_by_receiver(graph), "sum")

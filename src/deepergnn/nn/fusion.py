@@ -7,18 +7,23 @@ from torch import Tensor, nn
 
 from deepergnn.kernels.spec import MEAN, VARIANCE, Activation, NormOperands
 from deepergnn.nn.linear import Linear
-from deepergnn.nn.modules import batch_keyword, has_hooks, is_exactly, pyg_class_name
+from deepergnn.nn.modules import (
+    batch_keyword,
+    has_hooks,
+    holds_per_graph_norm,
+    is_exactly,
+    pyg_class_name,
+)
 from deepergnn.nn.norms import (
-    Batch,
     GraphNorm,
     InstanceNorm,
     update_running_statistics,
     with_running_statistics,
 )
 from deepergnn.ops import normalisation
+from deepergnn.ops.groups import Batch, groups_or_none
 from deepergnn.ops.linear import linear
 from deepergnn.ops.normalisation import NO_ACTIVATION, activate, draw_activation
-from deepergnn.ops.structure import membership
 
 Layer = Callable[..., Tensor]
 _FUSED_NORMS = (nn.BatchNorm1d, nn.LayerNorm, GraphNorm, InstanceNorm)
@@ -47,11 +52,23 @@ def normalise(norm: Layer | None, x: Tensor, batch: Batch, activation: Activatio
         if isinstance(norm, nn.BatchNorm1d):
             return _batch_norm(norm, x, activation)
         if isinstance(norm, GraphNorm | InstanceNorm):
-            groups = None if batch is None else membership(batch, x.shape[0])
-            return norm._activated(x, groups, activation)
+            return norm._activated(x, groups_or_none(batch, x.shape[0]), activation)
         if isinstance(norm, nn.LayerNorm) and norm.normalized_shape == (x.shape[1],):
             return normalisation.layer_norm(x, norm.weight, norm.bias, norm.eps, activation)
-    return activate(x if norm is None else norm(x, **batch_keyword(norm, batch)), activation)
+    return activate(x if norm is None else _call(norm, x, batch), activation)
+
+
+def _can_walk(layer: Any, batch: Batch) -> bool:
+    """Its hooks are passed over only where calling it would keep `batch` from a norm."""
+    return type(layer) is nn.Sequential and (
+        not has_hooks(layer) or (batch is not None and holds_per_graph_norm(layer))
+    )
+
+
+def _call(layer: Layer, x: Tensor, batch: Batch) -> Tensor:
+    if _can_walk(layer, batch):
+        return run_mlp(layer, x, batch)
+    return layer(x, **batch_keyword(layer, batch))
 
 
 def norm_act_dropout(
@@ -65,8 +82,7 @@ def norm_act_dropout(
 
 def run_mlp(mlp: Layer, x: Tensor, batch: Batch, residual: Tensor | None = None) -> Tensor:
     """mlp(x) + residual. A `Sequential` is run layer by layer, so that its norms get `batch`."""
-    walkable = type(mlp) is nn.Sequential and (batch is not None or not has_hooks(mlp))
-    layers: list[Any] = list(mlp) if walkable else [mlp]  # type: ignore[call-overload]
+    layers: list[Any] = list(mlp) if _can_walk(mlp, batch) else [mlp]  # type: ignore[call-overload]
     while layers:
         layer = layers.pop(0)
         if is_exactly(layer, *_FUSED_NORMS):
@@ -77,5 +93,5 @@ def run_mlp(mlp: Layer, x: Tensor, batch: Batch, residual: Tensor | None = None)
                 return linear(x, layer.weight, layer.bias, residual)
             x = linear(x, layer.weight, layer.bias, None)
         elif not (is_exactly(layer, nn.Dropout) and layer.p == 0):
-            x = layer(x, **batch_keyword(layer, batch))
+            x = _call(layer, x, batch)
     return x if residual is None else residual + x

@@ -133,7 +133,8 @@ def _with_loops_as_edges(
     """Only a sum can add the loops afterwards."""
     edge_index = graph.edge_index
     is_loop = edge_index[0] == edge_index[1]
-    loop_weights = loop_weights.index_add(0, edge_index[0, is_loop], edge_weights[is_loop])
+    loop_weights = loop_weights.index_add(0, edge_index[0], edge_weights * is_loop)
+    others = (~is_loop).nonzero()[:, 0]
     loops = torch.arange(graph.num_nodes, device=graph.device).expand(2, -1)
-    graph = Graph(torch.cat([edge_index[:, ~is_loop], loops], dim=1), graph.num_nodes)
-    return graph, _Propagation(torch.cat([edge_weights[~is_loop], loop_weights]), None)
+    graph = Graph(torch.cat([edge_index[:, others], loops], dim=1), graph.num_nodes)
+    return graph, _Propagation(torch.cat([edge_weights[others], loop_weights]), None)

@@ -14,7 +14,8 @@ from deepergnn.nn.convolution import Convolution, Features, Size, sparse_feature
 from deepergnn.nn.encoders import CategoricalEmbedding, edge_options
 from deepergnn.nn.fusion import run_mlp
 from deepergnn.nn.linear import Linear, make_linear
-from deepergnn.nn.norms import Batch, MessageNorm, make_norm
+from deepergnn.nn.norms import MessageNorm, make_norm
+from deepergnn.ops.groups import Batch
 
 
 def _make_mlp(widths: Sequence[int], norm: str | None, bias: bool) -> nn.Sequential:

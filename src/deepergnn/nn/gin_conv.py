@@ -8,14 +8,14 @@ from torch import Tensor
 
 from deepergnn.graph import Graph
 from deepergnn.nn.aggregator_choice import Numbers
-from deepergnn.nn.aggregators import aggregate_with
+from deepergnn.nn.aggregators import Aggregation, aggregate_with
 from deepergnn.nn.convolution import Convolution, Features, Size, sparse_features, sparse_weights
 from deepergnn.nn.encoders import CategoricalEmbedding, edge_options
 from deepergnn.nn.fusion import run_mlp
 from deepergnn.nn.linear import make_linear
 from deepergnn.nn.modules import reset
-from deepergnn.nn.norms import Batch
 from deepergnn.ops.dispatch import is_plain_eager
+from deepergnn.ops.groups import Batch
 
 
 class _Isomorphism(Convolution):
@@ -43,10 +43,17 @@ class _Isomorphism(Convolution):
         eps_is_zero = (
             is_plain_eager() and self.eps.is_cpu and not self.eps.requires_grad and not self.eps
         )
-        adds_in_kernel = eps_is_zero and receiving is sending
+        adds_in_kernel = (
+            eps_is_zero and receiving is sending and isinstance(self.aggr_module, Aggregation)
+        )
         out = aggregate_with(self.aggr_module, sending, graph, adds_in_kernel, eps=0.0, **message)
         if receiving is not None and not adds_in_kernel:
-            out = torch.addcmul(out, (1 + self.eps).to(out.dtype), receiving)
+            if receiving.shape[-1] != out.shape[-1]:
+                raise ValueError(
+                    f"the receivers have {receiving.shape[-1]} channels, but their aggregated "
+                    f"messages have {out.shape[-1]}"
+                )
+            out = torch.addcmul(out, 1 + self.eps, receiving)
         return run_mlp(self.nn, out, batch)
 
     def __repr__(self) -> str:

@@ -13,6 +13,7 @@ from deepergnn.nn.gin_conv import GINConv, GINEConv
 from deepergnn.nn.linear import Linear
 from deepergnn.nn.model import Model
 from deepergnn.nn.norms import make_norm
+from deepergnn.ops.groups import Groups
 
 
 class _PostNormModel(Model):
@@ -53,7 +54,7 @@ class _PostNormModel(Model):
         raise NotImplementedError
 
     def _embed(
-        self, x: Tensor, graph: Graph, edge_attr: Tensor | None, groups: Graph | None
+        self, x: Tensor, graph: Graph, edge_attr: Tensor | None, groups: Groups | None
     ) -> Tensor:
         if edge_attr is not None and not self._reads_edges:
             raise ValueError("to use edge_attr, build the model with edge_dim or edge_categories")
@@ -63,11 +64,11 @@ class _PostNormModel(Model):
         return x
 
 
-class GIN(_PostNormModel):
+class GINModel(_PostNormModel):
     """Each layer is aggregate, Linear, norm, ReLU, Linear, norm, ReLU.
 
     With edge features the convolution is `GINEConv`. `learn_eps` learns each layer's ε; the other
-    arguments are those of `GCN`.
+    arguments are those of `GCNModel`.
     """
 
     def __init__(
@@ -92,7 +93,7 @@ class GIN(_PostNormModel):
         return GINConv(mlp, train_eps=self._learn_eps)
 
 
-class GCN(_PostNormModel):
+class GCNModel(_PostNormModel):
     """Each layer is `GCNConv`, norm, ReLU.
 
     With edge features, a layer adds a node to the mean of its messages and applies a Linear, as the

@@ -6,8 +6,10 @@ from torch import Tensor, nn
 from deepergnn.graph import Graph
 from deepergnn.nn.linear import Linear
 from deepergnn.nn.modules import reset_children
+from deepergnn.ops.dispatch import check_rows
+from deepergnn.ops.groups import Groups, groups_or_none
 from deepergnn.ops.pooling import check_reduction, pool
-from deepergnn.ops.structure import as_graph, membership
+from deepergnn.ops.structure import as_graph
 
 
 class Model(nn.Module):
@@ -35,7 +37,7 @@ class Model(nn.Module):
         reset_children(self)
 
     def _embed(
-        self, x: Tensor, graph: Graph, edge_attr: Tensor | None, groups: Graph | None
+        self, x: Tensor, graph: Graph, edge_attr: Tensor | None, groups: Groups | None
     ) -> Tensor:
         raise NotImplementedError
 
@@ -49,16 +51,13 @@ class Model(nn.Module):
         batch_size: int | None = None,
     ) -> Tensor:
         """One row a node or, with `pool`, a graph. `batch` gives each node's graph."""
-        if x.dim() != 2:
-            raise ValueError(f"x must have shape [nodes, channels], not {list(x.shape)}")
+        check_rows(x)
         if self._reads_edges and edge_attr is None:
             raise ValueError("this model was built for edge features, but edge_attr is None")
         nodes = x.shape[0]
         if self._reads_batch and batch is None:
             batch, batch_size = x.new_zeros(nodes, dtype=torch.int64), 1
-        groups = None
-        if self._reads_batch and batch is not None:
-            groups = membership(batch, nodes, batch_size)
+        groups = groups_or_none(batch, nodes, batch_size) if self._reads_batch else None
         x = self._embed(x, as_graph(edge_index, nodes, nodes), edge_attr, groups)
         x = x if self.pool is None else pool(x, groups, self.pool)
         if self.head is None:

@@ -24,19 +24,40 @@ def is_exactly(module: Any, *classes: type) -> bool:
 
 
 @cache
-def _parameter_names(module_class: Any) -> frozenset[str]:
-    return frozenset(inspect.signature(module_class.forward).parameters)
+def _accepts_batch(module_class: Any) -> bool:
+    parameters = inspect.signature(module_class.forward).parameters.values()
+    return any(each.name == "batch" or each.kind == each.VAR_KEYWORD for each in parameters)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _class_takes_batch(module_class: Any) -> bool:
-    return "batch" in _parameter_names(module_class)
+    return _accepts_batch(module_class)
+
+
+def takes_batch(module: Any) -> bool:
+    if not isinstance(module, Module):
+        return False
+    compiled = module._modules.get("_orig_mod")
+    return bool(_class_takes_batch(type(module if compiled is None else compiled)))
+
+
+def holds_per_graph_norm(module: Any) -> bool:
+    parts = module.modules() if isinstance(module, Module) else ()
+    return any(type(part).__name__ in ("GraphNorm", "InstanceNorm") for part in parts)
 
 
 def batch_keyword(module: Any, batch: Any) -> dict[str, Any]:
     """`batch` as a keyword argument, for a module that takes one."""
-    takes = batch is not None and isinstance(module, Module) and _class_takes_batch(type(module))
-    return {"batch": batch} if takes else {}
+    if batch is None:
+        return {}
+    if takes_batch(module):
+        return {"batch": batch}
+    if holds_per_graph_norm(module):
+        raise ValueError(
+            f"{type(module).__name__} holds a per-graph norm, but its forward takes no batch, so "
+            "the graphs would be normalised together"
+        )
+    return {}
 
 
 def pyg_class_name(module: object) -> str | None:

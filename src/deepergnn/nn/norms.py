@@ -4,18 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.instancenorm import _InstanceNorm
 
-from deepergnn.graph import Graph
 from deepergnn.kernels.spec import Activation, NormOperands
 from deepergnn.ops.dispatch import cast
+from deepergnn.ops.groups import Batch, Groups, groups_or_none
 from deepergnn.ops.normalisation import NO_ACTIVATION, moments, normalise_groups
-from deepergnn.ops.structure import membership
 
-Batch = Tensor | Graph | None
 NORMS = ("batch", "layer", "instance", "graph", "none")
-
-
-def _groups(x: Tensor, batch: Batch, batch_size: int | None) -> Graph | None:
-    return None if batch is None else membership(batch, x.shape[0], batch_size)
 
 
 class GraphNorm(nn.Module):
@@ -41,9 +35,9 @@ class GraphNorm(nn.Module):
 
     def forward(self, x: Tensor, batch: Batch = None, batch_size: int | None = None) -> Tensor:
         """`batch` gives each node's graph, in any order; None means one graph."""
-        return self._activated(x, _groups(x, batch, batch_size), NO_ACTIVATION)
+        return self._activated(x, groups_or_none(batch, x.shape[0], batch_size), NO_ACTIVATION)
 
-    def _activated(self, x: Tensor, groups: Graph | None, activation: Activation) -> Tensor:
+    def _activated(self, x: Tensor, groups: Groups | None, activation: Activation) -> Tensor:
         operands = NormOperands(x, self.weight, self.bias, self.mean_scale)
         return normalise_groups(operands, groups, self.eps, activation)[0]
 
@@ -67,9 +61,9 @@ class InstanceNorm(_InstanceNorm):
 
     def forward(self, x: Tensor, batch: Batch = None, batch_size: int | None = None) -> Tensor:
         """`batch` gives each node's graph, in any order; None means one graph."""
-        return self._activated(x, _groups(x, batch, batch_size), NO_ACTIVATION)
+        return self._activated(x, groups_or_none(batch, x.shape[0], batch_size), NO_ACTIVATION)
 
-    def _activated(self, x: Tensor, groups: Graph | None, activation: Activation) -> Tensor:
+    def _activated(self, x: Tensor, groups: Groups | None, activation: Activation) -> Tensor:
         if self.track_running_stats and not self.training:
             return with_running_statistics(self, x, activation)
         operands = NormOperands(x, self.weight, self.bias)

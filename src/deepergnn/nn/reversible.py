@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from deepergnn.graph import Graph
 from deepergnn.kernels.spec import Activation
 from deepergnn.nn.fusion import normalise
-from deepergnn.nn.norms import Batch
 from deepergnn.nn.replay import Snapshot
 from deepergnn.ops.dispatch import is_plain_eager
+from deepergnn.ops.groups import Batch
 from deepergnn.ops.normalisation import draw_activation
 
 
@@ -100,7 +100,7 @@ class _Reversed(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         left, right, x, edge_attr, *_ = ctx.saved_tensors
         second_order = torch.is_grad_enabled()
-        with ctx.snapshot.replaying(), torch.enable_grad():
+        with ctx.snapshot.replaying(detached=not second_order), torch.enable_grad():
             if second_order:
                 return None, None, *_differentiable_grads(ctx, grad, x, edge_attr)
             return None, None, *_unwind(ctx, grad, [left, right], edge_attr)

@@ -1,17 +1,19 @@
 """A node that is linked to every node of its graph."""
 
+import warnings
+
 from torch import Tensor, nn
 
-from deepergnn.graph import Graph
 from deepergnn.nn.fusion import norm_act_dropout, run_mlp
 from deepergnn.nn.linear import Linear
 from deepergnn.nn.norms import make_norm
 from deepergnn.ops.aggregation import aggregate
+from deepergnn.ops.dispatch import is_plain_eager
+from deepergnn.ops.groups import Groups, membership
 from deepergnn.ops.pooling import pool
-from deepergnn.ops.structure import membership
 
 
-def add_to_members(x: Tensor, state: Tensor, groups: Graph) -> Tensor:
+def add_to_members(x: Tensor, state: Tensor, groups: Groups) -> Tensor:
     return x + aggregate(state, groups.reversed(), aggr="sum", relu=False, eps=0.0)
 
 
@@ -33,9 +35,18 @@ class VirtualNode(nn.Module):
         self.mlp = nn.Sequential(*(layer for layer in stages if layer is not None))
         self.dropout = dropout
 
-    def forward(self, x: Tensor, state: Tensor, batch: Tensor | Graph) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, state: Tensor, batch: Tensor | Groups) -> tuple[Tensor, Tensor]:
         """The new `x`, `[nodes, channels]`, and the new `state`, `[graphs, channels]`."""
+        if is_plain_eager() and self.training and len(state) == 1 and self._never_normalised():
+            warnings.warn(
+                "BatchNorm cannot normalise the virtual node of a single graph; use norm='layer'",
+                stacklevel=2,
+            )
         groups = membership(batch, x.shape[0], state.shape[0])
         state = run_mlp(self.mlp, state + pool(x, groups, "sum"), None)
         state = norm_act_dropout(None, None, self.dropout * self.training, state, None)
         return add_to_members(x, state, groups), state
+
+    def _never_normalised(self) -> bool:
+        """A last batch of one graph is no trouble, once larger ones have set the statistics."""
+        return isinstance(self.mlp[1], nn.BatchNorm1d) and not self.mlp[1].num_batches_tracked

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from deepergnn.graph import Graph
 from deepergnn.kernels.spec import Aggregation, Operands, Reduction
-from deepergnn.ops.dispatch import cast, check_devices, working_dtype
+from deepergnn.ops.dispatch import cast, check_devices, check_rows, working_dtype
 from deepergnn.ops.edge_features import EdgeFeatures, features_of, weights_of
 from deepergnn.ops.fused_aggregation import fused_aggregate
 from deepergnn.ops.structure import as_graph
@@ -66,7 +66,7 @@ def aggregate(
 
     Args:
         x: `[senders, channels]`. Leading dimensions share the graph.
-        graph: A `Graph`, an `edge_index` or a sparse adjacency.
+        graph: A `Graph`, an `edge_index` or a sparse adjacency, whose values are not read.
         edge_attr: In the order of `edge_index`. Alone, it is e itself, `[edges, channels]`.
         aggr: A name, or several, whose results are concatenated.
         t: Softmax's inverse temperature: a number, or a tensor of 1 or `channels` values.
@@ -83,8 +83,7 @@ def aggregate(
     Returns:
         `[receivers, channels]` for each aggregator. A node with no incoming edge gets 0.
     """
-    if x.dim() < 2:
-        raise ValueError(f"x must have shape [nodes, channels], not {list(x.shape)}")
+    check_rows(x, leading=True)
     graph = as_graph(graph, x.shape[-2], x.shape[-2] if add_self else None)
     check_devices(x, graph, edge_attr, edge_matrix, edge_bias, edge_weight)
     names = [aggr] if isinstance(aggr, str) else list(aggr)

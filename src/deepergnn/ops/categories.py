@@ -5,7 +5,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from deepergnn.graph import check_integers
+from deepergnn.indices import check_integers
 from deepergnn.ops.memo import remembered
 
 
@@ -17,7 +17,8 @@ def table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
         raise ValueError(
             f"categorical features must have {len(sizes)} columns, not shape {list(codes.shape)}"
         )
-    return remembered(codes, codes, sizes, lambda: _table_rows(columns, sizes))
+    rows: Tensor = remembered(codes, codes, sizes, lambda: _table_rows(columns, sizes))
+    return rows
 
 
 @torch.library.custom_op("deepergnn::table_rows", mutates_args=())

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from deepergnn.graph import Graph
+from deepergnn.indices import check_tensor
 
 
 def is_transformed() -> bool:
@@ -23,8 +24,9 @@ def is_plain_eager() -> bool:
 
 
 def is_ordinary(x: Tensor) -> bool:
-    """Whether x has memory of its own, which a subclass or a batched gradient may not."""
-    return type(x) in (Tensor, torch.nn.Parameter) and torch._C._has_storage(x)
+    """Whether x's values are in its memory: not so for a subclass, or PyTorch's symbolic zeros."""
+    plain = type(x) in (Tensor, torch.nn.Parameter) and torch._C._has_storage(x)
+    return plain and not (x._is_zerotensor() or x.is_neg())
 
 
 def is_batched(grad: Tensor) -> bool:
@@ -48,8 +50,17 @@ def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return tensor if tensor.dtype == dtype else tensor.to(dtype)
 
 
+def check_rows(x: Tensor, leading: bool = False) -> None:
+    """`leading` allows more dimensions before the nodes."""
+    check_tensor("x", x)
+    if x.dim() < 2 or (x.dim() > 2 and not leading):
+        raise ValueError(f"x must have shape [nodes, channels], not {list(x.shape)}")
+
+
 def check_devices(x: Tensor, *others: Tensor | Graph | None) -> None:
     for other in others:
+        if not (other is None or isinstance(other, Graph)):
+            check_tensor("each input", other)
         if other is not None and other.device != x.device:
             kind = "the graph" if isinstance(other, Graph) else "another input"
             raise ValueError(f"x is on {x.device}, but {kind} is on {other.device}: use .to()")

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from deepergnn.graph import Adjacency, Graph, check_range
+from deepergnn.graph import Adjacency, Graph
+from deepergnn.indices import check_range
 from deepergnn.kernels.cpu import aggregate as cpu
 from deepergnn.kernels.reference import aggregate as reference
 from deepergnn.kernels.spec import KEPT_PER_NODE, Aggregated, Aggregation, Operands
@@ -64,12 +65,29 @@ def _backward(grad: Tensor, outputs: list[Tensor], wanted: list[bool], *flat: An
     return cpu.aggregate_backward(grad, forward, *_regroup(flat), wanted[:5])
 
 
+def _fits(*flat: Any) -> bool:
+    (x, features, matrix, parameter, scale), incoming, outgoing, spec = _regroup(flat)
+    edges, channels = incoming.neighbours.shape[0], x.shape[-1]
+    feature_columns = {"full": channels, "weight": 1}.get(spec.edge_form)
+    return (
+        x.shape == (outgoing.num_rows, channels)
+        and (not spec.add_self or incoming.num_rows == outgoing.num_rows)
+        and (features is None or features.shape == (edges, feature_columns or features.shape[-1]))
+        and (matrix is None or matrix.shape[1:] == (channels,))
+        and (spec.edge_form != "dense" or 0 <= len(flat[2]) - flat[1].shape[1] <= 1)
+        and (parameter is None or parameter.shape in ((1,), (channels,)))
+        and (scale is None or scale.shape == (incoming.num_rows,))
+    )
+
+
 def _needs_result(*flat: Any) -> bool:
     return flat[11] in ("softmax", "softmax_sg")
 
 
 _aggregate = register(
-    Operator("aggregate", _SCHEMA, 2, _reference, _forward, _shapes, _backward, _needs_result)
+    Operator(
+        "aggregate", _SCHEMA, 2, _reference, _forward, _shapes, _backward, _fits, _needs_result
+    )
 )
 
 

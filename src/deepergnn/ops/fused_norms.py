@@ -20,6 +20,15 @@ def _group_arguments(flat: Sequence[Any]) -> tuple[NormOperands, Members | None,
     return NormOperands(*flat[:6]), members, flat[8], Activation(*flat[9:])
 
 
+def _vectors_fit(x: Tensor, *vectors: Tensor | None) -> bool:
+    return x.dim() == 2 and all(v is None or v.shape == x.shape[1:] for v in vectors)
+
+
+def _group_fits(*flat: Any) -> bool:
+    operands, members, _, _ = _group_arguments(flat)
+    return _vectors_fit(*operands) and (members is None or len(members.rows) == len(operands.x))
+
+
 def _group_shapes(*flat: Any) -> tuple[Tensor, Tensor]:
     (x, *_), members, _, _ = _group_arguments(flat)
     groups = 1 if members is None else members.offsets.shape[0] - 1
@@ -41,6 +50,7 @@ group_norm = register(
         forward=lambda *flat: cpu_group.group_norm(*_group_arguments(flat)),
         shapes=_group_shapes,
         backward=_group_backward,
+        fits=_group_fits,
     )
 )
 
@@ -62,5 +72,6 @@ layer_norm = register(
         forward=lambda *flat: [cpu_layer.layer_norm(*_layer_arguments(flat))],
         shapes=lambda x, *_: [x.new_empty(x.shape)],
         backward=_layer_backward,
+        fits=lambda *flat: _vectors_fit(*flat[:3]),
     )
 )

@@ -3,27 +3,29 @@
 import torch
 from torch import Tensor
 
-from deepergnn.graph import Graph
 from deepergnn.kernels.spec import MEAN, VARIANCE, Activation, NormOperands
 from deepergnn.ops import fused_norms
-from deepergnn.ops.dispatch import cast, check_devices, working_dtype
-from deepergnn.ops.structure import membership
+from deepergnn.ops.dispatch import cast, check_devices, check_rows, working_dtype
+from deepergnn.ops.groups import Batch, Groups, groups_or_none
 
 NO_ACTIVATION = Activation()
 
 
-def draw_activation(relu: bool, dropout: float, device: torch.device) -> Activation:
-    """The dropout's seed comes from PyTorch's generator, so `torch.manual_seed` repeats it."""
+def check_dropout(dropout: float) -> None:
     if not 0 <= dropout <= 1:
         raise ValueError(f"dropout must be between 0 and 1, not {dropout}")
+
+
+def draw_activation(relu: bool, dropout: float, device: torch.device) -> Activation:
+    """The dropout's seed comes from PyTorch's generator, so `torch.manual_seed` repeats it."""
+    check_dropout(dropout)
     seed = torch.randint(2**31, (), device=device) if dropout > 0 else None
     return Activation(relu, float(dropout), seed)
 
 
 def _checked(x: Tensor, *vectors: Tensor | None) -> list[Tensor | None]:
     """x and its per-channel vectors, in the working dtype."""
-    if x.dim() != 2:
-        raise ValueError(f"x must have shape [nodes, channels], not {list(x.shape)}")
+    check_rows(x)
     for vector in vectors:
         if vector is not None and vector.shape != x.shape[1:]:
             raise ValueError(
@@ -36,9 +38,9 @@ def _checked(x: Tensor, *vectors: Tensor | None) -> list[Tensor | None]:
 
 
 def normalise_groups(
-    operands: NormOperands, groups: Graph | None, eps: float, activation: Activation
+    operands: NormOperands, groups: Groups | None, eps: float, activation: Activation
 ) -> tuple[Tensor, Tensor]:
-    """The output and the statistics. `groups` is a `membership`; None is one group of all rows."""
+    """The output and the statistics. With no `groups`, there is one group of all rows."""
     check_devices(operands.x, groups)
     members = (None, None) if groups is None else groups.incoming[:2]
     out, statistics = fused_norms.group_norm(*_checked(*operands), *members, eps, *activation)
@@ -69,7 +71,7 @@ def activate(x: Tensor, activation: Activation) -> Tensor:
 
 def graph_norm(
     x: Tensor,
-    batch: Tensor | Graph | None = None,
+    batch: Batch = None,
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     mean_scale: Tensor | None = None,
@@ -87,6 +89,7 @@ def graph_norm(
         weight: `[channels]`, as are `bias` and `mean_scale` (the paper's γ, β and α).
         num_graphs: By default, one more than the largest entry of `batch`.
     """
-    groups = None if batch is None else membership(batch, x.shape[0], num_graphs)
+    check_rows(x)
+    groups = groups_or_none(batch, x.shape[0], num_graphs)
     operands = NormOperands(x, weight, bias, mean_scale)
     return normalise_groups(operands, groups, eps, NO_ACTIVATION)[0]

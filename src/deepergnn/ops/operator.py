@@ -24,6 +24,7 @@ class Operator:
         shapes: Empty tensors in the shapes of the outputs.
         backward: Takes `(grad, outputs, wanted, *arguments)`, and returns the gradients of the
             leading arguments.
+        fits: Whether the shapes agree. Callers check them, but a traced program has lost that.
         needs_result: Whether `backward` reads the result, which is None otherwise.
     """
 
@@ -34,6 +35,7 @@ class Operator:
     forward: Callable[..., Sequence[Tensor]]
     shapes: Callable[..., Sequence[Tensor]]
     backward: Callable[..., Sequence[Tensor | None]]
+    fits: Callable[..., bool]
     needs_result: Callable[..., bool] = lambda *arguments: False
 
 
@@ -52,10 +54,16 @@ def register(operator: Operator) -> Callable[..., Sequence[Tensor]]:
         grads = operator.backward(grad.contiguous(), outputs, wanted, *_contiguous(arguments))
         return [grad for grad, is_wanted in zip(grads, wanted, strict=False) if is_wanted]
 
+    def checked_forward(*arguments: Any) -> Any:
+        if not operator.fits(*arguments):
+            shapes = [list(value.shape) for value in arguments if isinstance(value, Tensor)]
+            raise ValueError(f"{operator.name} was given shapes that do not agree: {shapes}")
+        return forward(*arguments)
+
     forward_op = _define(
         operator.name,
         f"({operator.schema}) -> ({', '.join(['Tensor'] * num_outputs)})",
-        forward,
+        checked_forward,
         lambda *arguments: _unwrap(operator.shapes(*arguments)),
     )
     backward_op = _define(
@@ -80,7 +88,7 @@ def register(operator: Operator) -> Callable[..., Sequence[Tensor]]:
 
     def differentiate(ctx: Any, grad: Tensor | None, *unused: Any) -> tuple[Tensor | None, ...]:
         saved, wanted = ctx.saved_tensors, ctx.needs_input_grad
-        if grad is None:
+        if grad is None or grad._is_zerotensor():
             return (None,) * len(wanted)
         pairs = zip(saved[num_outputs:], ctx.constants, strict=True)
         arguments = [constant if tensor is None else tensor for tensor, constant in pairs]

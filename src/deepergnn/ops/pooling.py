@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from deepergnn.graph import Graph
 from deepergnn.ops.aggregation import aggregate
-from deepergnn.ops.structure import membership
+from deepergnn.ops.dispatch import check_rows
+from deepergnn.ops.groups import Batch, membership
 
 _REDUCTIONS = ("sum", "add", "mean", "max", "min")
 
@@ -14,9 +14,7 @@ def check_reduction(reduce: str) -> None:
         raise ValueError(f"pooling must be one of {', '.join(_REDUCTIONS)}, not {reduce!r}")
 
 
-def pool(
-    x: Tensor, batch: Tensor | Graph | None, reduce: str = "mean", num_graphs: int | None = None
-) -> Tensor:
+def pool(x: Tensor, batch: Batch, reduce: str = "mean", num_graphs: int | None = None) -> Tensor:
     """Reduce the rows of each graph. A graph with no nodes gets 0.
 
     Args:
@@ -26,8 +24,7 @@ def pool(
         num_graphs: By default, one more than the largest entry of `batch`.
     """
     check_reduction(reduce)
-    if x.dim() < 2:
-        raise ValueError(f"x must have shape [nodes, channels], not {list(x.shape)}")
+    check_rows(x, leading=True)
     if batch is None:
         batch, num_graphs = x.new_zeros(x.shape[-2]).long(), 1
     return aggregate(x, membership(batch, x.shape[-2], num_graphs), aggr=reduce, relu=False, eps=0)

@@ -1,13 +1,13 @@
-"""Turns what callers pass for a graph or a batch into a `Graph`, sorting each only once."""
+"""Turns what callers pass for a graph into a `Graph`, sorting it only once."""
 
 import torch
 from torch import Tensor
 
-from deepergnn.graph import Graph, check_integers
+from deepergnn.graph import Graph
 from deepergnn.ops.memo import remembered
 
 
-def _unwrapped(indices: Tensor) -> Tensor:
+def unwrapped(indices: Tensor) -> Tensor:
     """The plain tensor inside PyG's `EdgeIndex` or `Index`."""
     return indices.as_tensor() if hasattr(indices, "as_tensor") else indices
 
@@ -48,7 +48,7 @@ def as_graph(edges: Graph | Tensor, num_senders: int, num_receivers: int | None 
     else:
         if num_receivers is None and hasattr(edges, "sparse_size"):
             num_receivers = edges.sparse_size(1)
-        edge_index = _unwrapped(edges)
+        edge_index = unwrapped(edges)
         size = (num_senders, num_senders if num_receivers is None else num_receivers)
         graph = remembered(edges, edge_index, size, lambda: Graph(edge_index, size))
     if graph.num_senders != num_senders:
@@ -58,17 +58,3 @@ def as_graph(edges: Graph | Tensor, num_senders: int, num_receivers: int | None 
             f"{num_receivers} receiving nodes were given, but the graph has {graph.num_receivers}"
         )
     return graph
-
-
-def membership(batch: Graph | Tensor, num_rows: int, num_graphs: int | None = None) -> Graph:
-    """The graph with an edge from each row to its group. One made earlier is passed through."""
-    if isinstance(batch, Graph):
-        return as_graph(batch, num_rows, num_graphs)
-    check_integers("batch", batch)
-    if batch.dim() != 1 or batch.shape[0] != num_rows:
-        raise ValueError(
-            f"batch must have one entry for each of the {num_rows} rows of x, "
-            f"not shape {list(batch.shape)}"
-        )
-    vector = _unwrapped(batch)
-    return remembered(batch, vector, num_graphs, lambda: Graph._of_groups(vector, num_graphs))

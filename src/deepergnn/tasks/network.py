@@ -22,8 +22,8 @@ _GEN = (
 # Each --conv: its stack, and the settings that only it takes.
 STACKS: dict[str, tuple[str, tuple[str, ...]]] = {
     "gen": ("DeeperGCN", _GEN),
-    "gin": ("GIN", ("learn_eps",)),
-    "gcn": ("GCN", ()),
+    "gin": ("GINModel", ("learn_eps",)),
+    "gcn": ("GCNModel", ()),
 }
 
 

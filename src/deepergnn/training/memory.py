@@ -145,7 +145,7 @@ def _kept_bytes(
         return kept.setdefault(tensor.untyped_storage().data_ptr(), tensor.detach())
 
     with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(keep, lambda t: t):
-        network.stack(x, graph, attr, batch=torch.zeros(nodes, dtype=torch.int64, device=device))
+        network.stack(x, graph, attr, batch=torch.arange(nodes, device=device) % 2)
     return sum(tensor.untyped_storage().nbytes() for tensor in kept.values())
 
 

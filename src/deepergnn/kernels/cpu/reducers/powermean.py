@@ -22,8 +22,9 @@ _LOG_OF_ZERO = -1e15
 _SMALLEST_P = 1e-20
 _SMALLEST_NORMAL = 1.2e-38
 
-_MAX_EXPONENT = 66.0
-_MIN_TOTAL, _MAX_TOTAL = math.exp(-_MAX_EXPONENT), math.exp(_MAX_EXPONENT)
+# Small gradients are divided by the total, so it may not be large. It may be as small as eps⁴.
+_MAX_EXPONENT = 40.0
+_MIN_TOTAL, _MAX_TOTAL = math.exp(-66), math.exp(_MAX_EXPONENT)
 _SMALLEST_DIRECT_P = 0.5  # the root multiplies the sum's error by 1 / p
 
 

@@ -64,11 +64,11 @@ def _pack(values: tuple[Any, ...], words: list[int]) -> tuple[Any, ...]:
             layout.append(value)
         elif isinstance(value, tuple):
             layout.append(_pack(value, words))
-        elif value.is_cpu and value.is_contiguous():
+        elif value.is_cpu and value.is_contiguous() and (value.data_ptr() or not value.numel()):
             words += (value.data_ptr(), value.numel(), value.shape[-1])
             layout.append(value.dtype)
         else:
-            raise ValueError("a CPU kernel takes contiguous tensors on the CPU")
+            raise ValueError("a CPU kernel takes contiguous tensors that have memory on the CPU")
     return tuple(layout)
 
 
