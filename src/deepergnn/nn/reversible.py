@@ -129,7 +129,13 @@ def _unwind(ctx: Any, grad: Tensor, halves: list[Tensor], edge_attr: Any) -> lis
     if edge_attr is not None:
         edge_attr = edge_attr.detach().requires_grad_(edge_attr.requires_grad)
     half_grads = [half.contiguous() for half in grad.chunk(2, dim=1)]
-    totals: dict[int, Tensor] = {}
+    inputs = [edge_attr, *stack.parameters()]
+    # Made first: small lasting tensors among the passing activations would fragment the heap.
+    totals = {
+        id(value): torch.zeros_like(value)
+        for value in inputs
+        if value is not None and value.requires_grad
+    }
     for index, branch in reversed(list(enumerate(stack.branches))):
         changed, other = index % 2, 1 - index % 2
         source = halves[other].detach().to(call.dtype).requires_grad_()
@@ -141,6 +147,5 @@ def _unwind(ctx: Any, grad: Tensor, halves: list[Tensor], edge_attr: Any) -> lis
         half_grads[other] = half_grads[other] + source_grad
         for value, found in zip(shared, grads, strict=True):
             if found is not None:
-                totals[id(value)] = totals[id(value)] + found if id(value) in totals else found
-    others = [totals.get(id(value)) for value in (edge_attr, *stack.parameters())]
-    return [torch.cat(half_grads, dim=1), *others]
+                totals[id(value)] += found
+    return [torch.cat(half_grads, dim=1), *(totals.get(id(value)) for value in inputs)]
