@@ -11,12 +11,12 @@ import deepergnn as dg
 from benchmarks import workloads
 from benchmarks.measuring import outcome, table
 
-CHANNELS = 16  # so that the stored gradients of 1,001 layers fit in memory too
+CHANNELS = 32
 
 
 def _row(layers: int, steps: int) -> list[object]:
     torch.manual_seed(0)
-    workload, x, labels = workloads.node_file("minesweeper")
+    workload, x, labels = workloads.node_file("cora")
     graph = dg.Graph(workload.edge_index, workload.num_nodes)
     options = {"block": "reversible", "norm": "layer", "learn_t": True, "dropout": 0.1}
     model = dg.nn.DeeperGCN(x.shape[1], CHANNELS, layers, 2, **options)
@@ -44,7 +44,7 @@ def _row(layers: int, steps: int) -> list[object]:
 
 
 def main(quick: bool) -> None:
-    plan = [(112, 10)] if quick else [(112, 40), (1001, 40)]
+    plan = [(112, 10)] if quick else [(112, 25), (1001, 25)]
     rows = (workloads.unless_missing(partial(_row, *entry)) for entry in plan)
     header = ["Layers", "Steps", "Loss: first, middle, last", "Best constant", "Gradient drift"]
-    table(f"Reversible models on minesweeper, {CHANNELS} channels", header, filter(None, rows))
+    table(f"Reversible models on Cora, {CHANNELS} channels", header, filter(None, rows))

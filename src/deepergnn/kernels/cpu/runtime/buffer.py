@@ -29,6 +29,7 @@ Buffer: TypeAlias = Any
 
 _INT32 = ir.IntType(32)
 _FLOATS_PER_CACHE_LINE = 16
+_REGISTER = 8
 
 
 class Tile(NamedTuple):
@@ -107,6 +108,23 @@ def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(result)
 
 
+def _write_part(builder: Any, vector: Any, address: Any, width: Any) -> None:
+    """A register at a time, masking only the last: a masked store is very slow on AMD."""
+    inside = _first_lanes(builder, width)
+    registers = builder.bitcast(address, ir.VectorType(ir.FloatType(), _REGISTER).as_pointer())
+    for start in range(0, LANES, _REGISTER):
+        lanes = ir.Constant(ir.VectorType(_INT32, _REGISTER), list(range(start, start + _REGISTER)))
+        values, mask = (builder.shuffle_vector(whole, whole, lanes) for whole in (vector, inside))
+        target = builder.gep(registers, [_INT32(start // _REGISTER)])
+        is_full = builder.icmp_signed(">=", width, width.type(start + _REGISTER))
+        with builder.if_else(is_full) as (full, part):
+            with full:
+                builder.store(values, target, align=4)
+            with part, builder.if_then(builder.icmp_signed(">", width, width.type(start))):
+                name = f"llvm.masked.store.v{_REGISTER}f32.p0"
+                call_llvm(builder, name, ir.VoidType(), values, target, _INT32(4), mask)
+
+
 @type_callable(operator.setitem)
 def _type_write(context: Any) -> Any:
     return lambda buffer, index, value: types.none if isinstance(buffer, BufferType) else None
@@ -125,8 +143,7 @@ def _write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         with full:
             builder.store(vector, address, align=4)
         with part:
-            arguments = (vector, address, _INT32(4), _first_lanes(builder, width))
-            call_llvm(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments)
+            _write_part(builder, vector, address, width)
     return context.get_dummy_value()
 
 
