@@ -19,7 +19,7 @@ def _row(layers: int, steps: int) -> list[object]:
     workload, x, labels = workloads.node_file("cora")
     graph = dg.Graph(workload.edge_index, workload.num_nodes)
     options = {"block": "reversible", "norm": "layer", "learn_t": True, "dropout": 0.1}
-    model = dg.nn.DeeperGCN(x.shape[1], CHANNELS, layers, 2, **options)
+    model = dg.nn.DeeperGCN(x.shape[1], CHANNELS, layers, int(labels.max()) + 1, **options)
 
     def backward(network: nn.Module) -> Tensor:
         loss = functional.cross_entropy(network(x, graph), labels)
