@@ -10,6 +10,8 @@ import torch_geometric
 from llvmlite.binding import get_host_cpu_name
 
 from benchmarks import epochs, graph_norm, layer, memory, reversible, scaling, start_up, step
+from benchmarks.measuring import DEVICE
+from deepergnn.ops.backends import describe_backend
 
 TABLES = {
     "layer": layer.main,
@@ -36,5 +38,8 @@ print(
     f"{torch.get_num_threads()} threads; Python {platform.python_version()}, "
     f"PyTorch {torch.__version__}, PyG {torch_geometric.__version__}, Numba {numba.__version__}"
 )
+if DEVICE.type == "cuda":
+    print(f"{torch.cuda.get_device_name()}, with the back end {describe_backend(DEVICE)}.")
+    print("The tables memory, scaling, reversible and start-up are measured on the CPU.")
 for name in arguments.tables or TABLES:
     TABLES[name](arguments.quick)

@@ -15,7 +15,8 @@ from torch_geometric.loader import DataLoader
 import deepergnn as dg
 from benchmarks import peers, workloads
 from benchmarks.floor import floor
-from benchmarks.measuring import Job, check_agreement, in_turns, outcome, table
+from benchmarks.measuring import DEVICE, Job, check_agreement, in_turns, outcome, table
+from deepergnn.data.arrays import in_pieces
 from deepergnn.data.batches import GraphBatches
 from deepergnn.data.prepare import prepare
 from deepergnn.data.readers.recognise import read_dataset
@@ -67,16 +68,18 @@ class Loaders:
         self.batches = GraphBatches(data.tensors)
         self.graphs = [
             Data(x, graph.edge_index, edge_attr, label)
-            for x, graph, edge_attr, _, label in self.ours(size=1)
+            for x, graph, edge_attr, _, label in self.ours(1, torch.device("cpu"))
         ]
 
-    def ours(self, size: int | None = None) -> Iterator[Batch]:
-        for batch, rows in self.batches.of(self.order, size or self.size):
+    def ours(self, size: int | None = None, device: torch.device = DEVICE) -> Iterator[Batch]:
+        for rows in in_pieces(self.order, size or self.size):
+            batch, labels = self.batches.of(rows).to(device), self.labels[rows].to(device)
             x = batch.nodes.codes if self.sizes else batch.nodes.numbers
-            yield x, batch.graph, batch.edge_attr, batch.graph_of_node, self.labels[rows]
+            yield x, batch.graph, batch.edge_attr, batch.graph_of_node, labels
 
     def theirs(self) -> Iterator[Batch]:
         for batch in DataLoader(self.graphs, self.size):
+            batch = batch if DEVICE.type == "cpu" else batch.to(DEVICE)
             yield batch.x, batch.edge_index, batch.edge_attr, batch.batch, batch.y
 
 
@@ -130,7 +133,7 @@ def _compare(recipe: Recipe, quick: bool) -> list[object]:
     def load(ours: bool, **options: Any) -> nn.Module:
         model = Classifier(recipe, loaders, ours, **options)
         model.load_state_dict(weights)
-        return model
+        return model.to(DEVICE)
 
     undropped = {"dropout": 0.0} if "dropout" in recipe.ours.keywords else {}
     checked = [(load(True, **undropped), loaders.ours), (load(False, **undropped), loaders.theirs)]

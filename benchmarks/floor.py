@@ -6,10 +6,10 @@ import torch
 from torch import nn
 
 import deepergnn as dg
-from benchmarks.measuring import Job
-from deepergnn.kernels.cpu.aggregate import aggregate
+from benchmarks.measuring import DEVICE, Job
 from deepergnn.kernels.cpu.runtime.memory import empty, zeros
 from deepergnn.kernels.spec import Aggregation, Operands
+from deepergnn.ops.backends import kernels_for
 
 
 def floor(model: nn.Module, graphs: Sequence[dg.Graph], channels: int, layers: int) -> Job:
@@ -21,8 +21,9 @@ def floor(model: nn.Module, graphs: Sequence[dg.Graph], channels: int, layers: i
     ]
     most_nodes = max(graph.num_nodes for graph in graphs)
     widths = {channels, *(width for weight in linears for width in weight.shape)}
-    inputs = {width: empty(most_nodes, width).normal_() for width in widths}
-    outputs = {width: zeros(most_nodes, width) for width in widths}
+    inputs = {width: empty(most_nodes, width).normal_().to(DEVICE) for width in widths}
+    outputs = {width: zeros(most_nodes, width).to(DEVICE) for width in widths}
+    aggregate = kernels_for(DEVICE).aggregate.aggregate
 
     def run() -> None:
         for graph in graphs:

@@ -7,7 +7,7 @@ import torch_geometric.nn as pyg
 from torch import Tensor, nn
 
 import deepergnn as dg
-from benchmarks.measuring import check_agreement, in_turns, outcome, table
+from benchmarks.measuring import DEVICE, check_agreement, in_turns, outcome, table
 
 ROWS, CHANNELS = 100_000, 256
 
@@ -15,8 +15,9 @@ ROWS, CHANNELS = 100_000, 256
 def _compare(graphs: int, turns: int) -> list[object]:
     torch.manual_seed(0)
     torch.compiler.reset()
-    x, upstream = torch.randn(ROWS, CHANNELS, requires_grad=True), torch.randn(ROWS, CHANNELS)
-    batch, copy = torch.arange(ROWS) * graphs // ROWS, torch.zeros(ROWS, CHANNELS)
+    x, upstream, copy = (torch.randn(ROWS, CHANNELS, device=DEVICE) for _ in range(3))
+    x.requires_grad_()
+    batch = torch.arange(ROWS, device=DEVICE) * graphs // ROWS
 
     def run(norm: nn.Module) -> Tensor:
         x.grad = None
@@ -25,9 +26,9 @@ def _compare(graphs: int, turns: int) -> list[object]:
         return out
 
     norms = {
-        "ours": dg.nn.GraphNorm(CHANNELS),
-        "eager": pyg.GraphNorm(CHANNELS),
-        "compiled": torch.compile(pyg.GraphNorm(CHANNELS)),
+        "ours": dg.nn.GraphNorm(CHANNELS).to(DEVICE),
+        "eager": pyg.GraphNorm(CHANNELS).to(DEVICE),
+        "compiled": torch.compile(pyg.GraphNorm(CHANNELS).to(DEVICE)),
     }
     results = {name: outcome(run(norm), norm, x) for name, norm in norms.items()}
     for name in ("ours", "compiled"):

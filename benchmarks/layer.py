@@ -9,18 +9,21 @@ from torch import Tensor, nn
 
 import deepergnn as dg
 from benchmarks import workloads
-from benchmarks.measuring import check_agreement, in_turns, outcome, table
+from benchmarks.measuring import DEVICE, check_agreement, in_turns, outcome, table
 
 
 def _compare(workload: workloads.Workload, edge_dim: int | None) -> list[object]:
     torch.manual_seed(0)
     torch.compiler.reset()
-    _, edge_index, nodes, channels = workload
+    edge_index, (_, _, nodes, channels) = workload.edge_index.to(DEVICE), workload
     options = {"learn_t": True, "num_layers": 1, "edge_dim": edge_dim}
-    ours, theirs = (library.GENConv(channels, channels, **options) for library in (dg.nn, pyg))
+    ours, theirs = (
+        library.GENConv(channels, channels, **options).to(DEVICE) for library in (dg.nn, pyg)
+    )
     ours.load_state_dict(theirs.state_dict())
-    x, upstream = torch.randn(nodes, channels, requires_grad=True), torch.randn(nodes, channels)
-    edge_attr = torch.rand(edge_index.shape[1], edge_dim) if edge_dim else None
+    x, upstream = (torch.randn(nodes, channels, device=DEVICE) for _ in range(2))
+    x.requires_grad_()
+    edge_attr = torch.rand(edge_index.shape[1], edge_dim, device=DEVICE) if edge_dim else None
 
     def run(conv: nn.Module, graph: dg.Graph | Tensor) -> Tensor:
         x.grad = None

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 Job = Callable[[], object]
+DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
 _SHORTEST_TURN = 0.5  # seconds; a quicker job is repeated to fill a turn
 
 
@@ -35,11 +36,24 @@ class Timing(NamedTuple):
         return f"{floor} (ours is {self.seconds / floor.seconds:.1f}× this)"
 
 
+def _now() -> float:
+    torch.get_device_module(DEVICE).synchronize()
+    return perf_counter()
+
+
 def _time(job: Job, repeats: int = 1) -> float:
-    start = perf_counter()
+    start = _now()
     for _ in range(repeats):
         job()
-    return (perf_counter() - start) / repeats
+    return (_now() - start) / repeats
+
+
+def gpu_gigabytes(job: Job) -> float:
+    """The peak of a job's own allocations."""
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    job()
+    return (torch.cuda.max_memory_allocated() - before) / 1e9
 
 
 def in_turns(jobs: Mapping[str, Job], turns: int = 2) -> dict[str, Timing]:

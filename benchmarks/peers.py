@@ -57,7 +57,7 @@ class Embedding(nn.Module):
     def __init__(self, sizes: Sequence[int], channels: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(sum(sizes), channels))
-        self.starts = torch.tensor([0, *sizes[:-1]]).cumsum(0)
+        self.register_buffer("starts", torch.tensor([0, *sizes[:-1]]).cumsum(0), persistent=False)
 
     def forward(self, codes: Tensor) -> Tensor:
         return functional.embedding_bag(codes + self.starts, self.weight, mode="sum")
@@ -128,7 +128,7 @@ class FactorisedConv(pyg.GENConv):
 
 
 def sparse_adjacency(edge_index: Tensor, nodes: int) -> Tensor:
-    ones = torch.ones(edge_index.shape[1])
+    ones = torch.ones(edge_index.shape[1], device=edge_index.device)
     matrix = torch.sparse_coo_tensor(edge_index, ones, (nodes, nodes), check_invariants=True)
     csr = matrix.coalesce().to_sparse_csr()
     indices = csr.crow_indices().int(), csr.col_indices().int()

@@ -12,7 +12,15 @@ from torch.nn import functional
 import deepergnn as dg
 from benchmarks import peers, workloads
 from benchmarks.floor import floor
-from benchmarks.measuring import Job, check_agreement, in_turns, outcome, table
+from benchmarks.measuring import (
+    DEVICE,
+    Job,
+    check_agreement,
+    gpu_gigabytes,
+    in_turns,
+    outcome,
+    table,
+)
 
 
 class Recipe(NamedTuple):
@@ -38,18 +46,17 @@ class Problem:
     def __init__(self, recipe: Recipe, workload: workloads.Workload, layers: int) -> None:
         torch.manual_seed(0)
         self.recipe, self.workload, self.layers = recipe, workload, layers
-        _, self.edge_index, nodes, _ = workload
+        self.edge_index, nodes = workload.edge_index.to(DEVICE), workload.num_nodes
         self.graph = dg.Graph(self.edge_index, nodes)
-        self.x, self.labels = (
-            torch.randn(nodes, recipe.inputs),
-            torch.randint(recipe.classes, (nodes,)),
-        )
+        self.x = torch.randn(nodes, recipe.inputs).to(DEVICE)
+        self.labels = torch.randint(recipe.classes, (nodes,)).to(DEVICE)
         columns = recipe.options.get("edge_dim")
-        self.edge_attr = torch.rand(self.graph.num_edges, columns) if columns else None
+        self.edge_attr = torch.rand(self.graph.num_edges, columns).to(DEVICE) if columns else None
 
     def model(self, build: Callable[..., nn.Module], **options: Any) -> nn.Module:
         _, _, inputs, classes, shared = self.recipe
-        return build(inputs, self.workload.channels, self.layers, classes, **shared | options)
+        sizes = inputs, self.workload.channels, self.layers, classes
+        return build(*sizes, **shared | options).to(DEVICE)
 
     def backward(self, model: nn.Module, graph: Any) -> Tensor:
         logits = model(self.x, graph, self.edge_attr)
@@ -70,7 +77,7 @@ class Problem:
 def _contestants(problem: Problem) -> dict[str, tuple[Callable[..., nn.Module], Any]]:
     edge_index, nodes = problem.edge_index, problem.workload.num_nodes
     found = {"eager": (peers.DeeperGCN, edge_index), "ours": (dg.nn.DeeperGCN, problem.graph)}
-    if dgl := peers.import_dgl():
+    if DEVICE.type == "cpu" and (dgl := peers.import_dgl()):
         graph = dgl.graph(tuple(edge_index), num_nodes=nodes)
         found["dgl"] = partial(peers.DeeperGCN, conv=peers.DglConv), graph
     if problem.edge_attr is None:
@@ -103,7 +110,11 @@ def _compare(problem: Problem) -> list[object]:
         times[name].beside(ours) if name in times else "–"
         for name in ("eager", "compiled", "dgl", "sparse")
     ]
-    return [problem.workload, problem.layers, ours, *others, ours.over_floor(times["floor"])]
+    row = [problem.workload, problem.layers, ours, *others, ours.over_floor(times["floor"])]
+    if DEVICE.type == "cuda":
+        peaks = (gpu_gigabytes(jobs[name]) for name in ("ours", "eager", "compiled"))
+        row.append("; ".join(f"{peak:.2f}" for peak in peaks))
+    return row
 
 
 def _problems(quick: bool) -> Iterator[Problem]:
@@ -115,7 +126,8 @@ def _problems(quick: bool) -> Iterator[Problem]:
 def main(quick: bool) -> None:
     header = ["Graph (nodes; edges; channels)", "Layers", "deepergnn", "PyG", "PyG compiled"]
     rows = (_compare(problem) for problem in _problems(quick))
-    table("A training step", [*header, "DGL", "torch.sparse", "Floor"], rows)
+    memory = ["GB: ours; PyG; compiled"] if DEVICE.type == "cuda" else []
+    table("A training step", [*header, "DGL", "torch.sparse", "Floor", *memory], rows)
 
 
 def _variants(problem: Problem, turns: int) -> list[object]:

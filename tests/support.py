@@ -1,9 +1,14 @@
 """Random graphs, and ways to compare two computations with all their gradients."""
 
+import inspect
+import os
+import zlib
 from typing import NamedTuple
 
 import torch
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
+from torch.utils._pytree import tree_map_only
 
 # Below, at and past a vector's 32 lanes.
 channel_counts = st.sampled_from([1, 3, 7, 31, 32, 33, 64, 70])
@@ -56,6 +61,36 @@ def on_grid(*shape):
 
 def random_graph(nodes=30, edges=120):
     return torch.randint(nodes, (2, edges))
+
+
+def is_interpreted():
+    return os.environ.get("DEEPERGNN_BACKEND") == "triton" and not torch.cuda.is_available()
+
+
+def given_for_each_backend(**strategies):
+    """`given`, with fewer examples in Triton's interpreter, which differ from case to case."""
+
+    def decorate(test):
+        def run(**arguments):
+            examples = 8 if is_interpreted() else settings.default.max_examples
+            drawing = settings(max_examples=examples)(given(**strategies)(test))
+            seed(zlib.crc32(repr(arguments).encode()))(drawing)(**arguments)
+
+        run.__signature__ = inspect.signature(given(**strategies)(test))
+        return run
+
+    return decorate
+
+
+def on(device, function):
+    """The function, with its arguments moved to the device and its results moved back."""
+
+    def move(target, values):
+        return tree_map_only(torch.Tensor, lambda tensor: tensor.to(target), values)
+
+    return lambda *args, **kwargs: move(
+        "cpu", function(*move(device, args), **move(device, kwargs))
+    )
 
 
 def with_gradients(function, inputs, dtype=None, module=None):

@@ -159,7 +159,7 @@ class Optimisation(_Checked):
     """Training."""
 
     epochs: int | None = _setting(None, "The passes over the training rows.", 1)
-    batch_size: int | None = _setting(None, "The graphs or pairs in a step.", 1)
+    batch_size: int | None = _setting(None, "The graphs or pairs in a step, over all processes.", 1)
     lr: float | None = _setting(None, "Adam's learning rate.", 0, 1e30)
     schedule: Literal["constant", "linear", "cosine"] = _setting(
         "constant", "How the learning rate falls to 0."
@@ -177,8 +177,9 @@ class Optimisation(_Checked):
     votes: int = _setting(1, "Average the outputs of this many draws of --eval-parts.", 1, 1000)
     seed: int = _setting(0, "The seed of the weights, the batches and dropout.", 0, 2**31)
     device: str = _setting("auto", "auto, cpu, cuda, cuda:N or mps.")
+    precision: Literal["32", "bf16"] = _setting("32", "The matrix products' format in training.")
     memory: float | None = _setting(
-        None, "The GiB that training may use; by default, all that is free.", 1e-6
+        None, "The GiB that each process may use; by default, what is free.", 1e-6
     )
     tensorboard: bool = _setting(False, "Also log to RUN/tensorboard.")
 
@@ -198,8 +199,8 @@ def _convert(name: str, value: Any, hint: Any) -> Any:
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(_convert(name, item, arguments[0]) for item in items)
     if origin is Literal:
-        if isinstance(value, str) and value in arguments:
-            return value
+        if isinstance(value, str | int) and str(value) in arguments:
+            return str(value)
         raise InputError(f"{flag(name)} must be one of {listed(arguments)}, not {quoted(value)}.")
     if hint is str and isinstance(value, str | os.PathLike):
         return os.fspath(value)

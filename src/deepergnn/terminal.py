@@ -1,6 +1,7 @@
 """Progress and notes, on standard error."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
@@ -11,6 +12,14 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 log = logging.getLogger("deepergnn")
 
 _SECONDS_BETWEEN_LINES = 10.0
+
+
+def is_follower() -> bool:
+    """Whether `torchrun` started this process, and another one speaks for it."""
+    return "WORLD_SIZE" in os.environ and os.environ.get("RANK", "0") != "0"
+
+
+log.addFilter(lambda record: not is_follower())
 
 
 class Meter:
@@ -46,6 +55,6 @@ def progress(title: str, total: int | None = None, done: int = 0) -> Iterator[Me
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
+        disable=is_follower() or not console.is_terminal,
     ) as bar:
         yield Meter(bar, title, total, done)

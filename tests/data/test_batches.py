@@ -11,13 +11,12 @@ from tests.samples import prepared
 def test_a_batch_holds_its_graphs_in_the_order_asked():
     frame = samples.molecules()
     chosen = np.array([17, 3, 90])
-    [(batch, graphs)] = GraphBatches(prepared(frame, target="size").tensors).of(chosen, 8)
+    batch = GraphBatches(prepared(frame, target="size").tensors).of(chosen)
     alone = prepared(frame[chosen], target="size", split="random").tensors
 
     def bonds(edge_index, attr):
         return sorted(torch.cat([edge_index.T, attr], dim=1).tolist())
 
-    assert graphs.tolist() == chosen.tolist()
     assert batch.nodes.codes.equal(alone.nodes.codes)
     assert batch.graph_of_node.equal(alone.graph_of_node)
     assert bonds(batch.graph.edge_index, batch.edge_attr) == bonds(
@@ -34,7 +33,7 @@ def test_parts_cover_the_nodes_and_keep_exactly_the_edges_inside_them(method, sh
             map(tuple, tensors.edge_index.T.tolist()), tensors.edge_attr[:, 0].tolist(), strict=True
         )
     )
-    parts = list(Partitioner(tensors, method, 0).parts(3, np.random.default_rng(0)))
+    parts = list(Partitioner(tensors, method, 0).parts(3, np.arange(90), np.random.default_rng(0)))
     kept = sum(batch.graph.num_edges for batch, _ in parts)
     assert kept / len(weights) == pytest.approx(share, abs=0.07)
     assert sorted(np.concatenate([members for _, members in parts])) == list(range(90))

@@ -1,8 +1,9 @@
-"""The fused aggregation in float32 against the reference in float64."""
+"""Each back end's aggregation in float32 against the reference in float64."""
+
+from functools import partial
 
 import pytest
 import torch
-from hypothesis import given
 from hypothesis import strategies as st
 
 import deepergnn as dg
@@ -10,7 +11,10 @@ from tests.support import (
     assert_all_close,
     assert_matches_reference,
     channel_counts,
+    given_for_each_backend,
     graphs,
+    is_interpreted,
+    on,
     on_grid,
     random_graph,
     seeds,
@@ -52,8 +56,8 @@ def edge_inputs(form, edges, channels, with_bias):
         "powermean_sum",
     ],
 )
-@given(edges=graphs(), channels=channel_counts, seed=seeds, data=st.data())
-def test_output_and_gradients(aggr, form, edges, channels, seed, data):
+@given_for_each_backend(edges=graphs(), channels=channel_counts, seed=seeds, data=st.data())
+def test_output_and_gradients(aggr, form, edges, channels, seed, data, device):
     torch.manual_seed(seed)
     inputs = {"x": on_grid(edges.num_senders, channels)}
     inputs |= edge_inputs(form, edges.num_edges, channels, data.draw(st.booleans()))
@@ -71,25 +75,24 @@ def test_output_and_gradients(aggr, form, edges, channels, seed, data):
         "add_self": edges.num_senders == edges.num_receivers and data.draw(st.booleans()),
         "eps": data.draw(st.sampled_from([1e-7, 0.0])),
     }
-    assert_matches_reference(lambda **given: dg.ops.aggregate(**given, **options), inputs, 5e-5)
+    assert_matches_reference(partial(on(device, dg.ops.aggregate), **options), inputs, 5e-5)
 
 
 @pytest.mark.parametrize(("aggr", "number"), [("softmax", "t"), ("powermean", "p")])
 @pytest.mark.parametrize("value", [0.0, 1e-3, 0.7, 3.0, 40.0, -40.0])
-def test_continuous_inputs_on_a_graph_of_many_tasks(aggr, number, value):
-    graph = dg.Graph(random_graph(2000, 12_000), 2000)
-    inputs = {"x": 2 * torch.randn(2000, 45), number: torch.tensor([value])}
-    assert_matches_reference(
-        lambda **given: dg.ops.aggregate(graph=graph, aggr=aggr, **given), inputs
-    )
+def test_continuous_inputs_on_a_graph_of_many_tasks(aggr, number, value, device):
+    nodes = 100 if is_interpreted() else 2000
+    graph = dg.Graph(random_graph(nodes, 6 * nodes), nodes)
+    inputs = {"x": 2 * torch.randn(nodes, 45), number: torch.tensor([value])}
+    assert_matches_reference(partial(on(device, dg.ops.aggregate), graph=graph, aggr=aggr), inputs)
 
 
-def test_softmax_gradient_survives_a_large_own_row():
+def test_softmax_gradient_survives_a_large_own_row(device):
     """The direct kernel recovers its result by subtracting the node's own row."""
     graph = dg.Graph(torch.tensor([[0, 1], [2, 2]]), 3)
     inputs = {"x": torch.tensor([[0.3], [1.1], [3e6]])}
     options = {"graph": graph, "aggr": "softmax", "add_self": True}
-    assert_matches_reference(lambda x: dg.ops.aggregate(x, **options), inputs, 1e-6)
+    assert_matches_reference(partial(on(device, dg.ops.aggregate), **options), inputs, 1e-6)
 
 
 @pytest.mark.parametrize("aggr", ["mean", "softmax", "powermean"])

@@ -1,8 +1,7 @@
-"""The fused norms in float32 against the reference in float64, and that against PyTorch."""
+"""Each back end's norms in float32 against the reference in float64, and that against PyTorch."""
 
 import pytest
 import torch
-from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
@@ -14,6 +13,8 @@ from tests.support import (
     assert_matches_reference,
     batches,
     channel_counts,
+    given_for_each_backend,
+    on,
     seeds,
     with_gradients,
 )
@@ -32,12 +33,11 @@ def some_of(data, channels, *names):
 
 
 @pytest.mark.parametrize("grouping", ["graphs", "all rows", "fixed"])
-@given(
+@given_for_each_backend(
     batch=batches(), channels=channel_counts, activation=activations(), seed=seeds, data=st.data()
 )
-def test_group_norm(grouping, batch, channels, activation, seed, data):
+def test_group_norm(grouping, batch, channels, activation, seed, data, device):
     torch.manual_seed(seed)
-    groups = membership(batch, len(batch)) if grouping == "graphs" else None
     inputs = {
         "x": 3 + torch.randn(len(batch), channels),
         **some_of(data, channels, "weight", "bias"),
@@ -48,8 +48,12 @@ def test_group_norm(grouping, batch, channels, activation, seed, data):
     else:
         inputs |= some_of(data, channels, "mean_scale")
 
+    def normalise(operands, batch, activation):
+        groups = membership(batch, len(batch)) if grouping == "graphs" else None
+        return normalise_groups(operands, groups, EPS, activation)
+
     def run(**given):
-        return normalise_groups(NormOperands(**given, **fixed), groups, EPS, activation)
+        return on(device, normalise)(NormOperands(**given, **fixed), batch, activation)
 
     assert_matches_reference(lambda **given: run(**given)[0], inputs)
     x = inputs["x"]
@@ -57,18 +61,19 @@ def test_group_norm(grouping, batch, channels, activation, seed, data):
     assert_all_close(dict(enumerate(fused)), dict(enumerate(plain)))
 
 
-@given(
+@given_for_each_backend(
     rows=st.sampled_from([9, 1, 0, 1500]),
     channels=channel_counts,
     activation=activations(),
     seed=seeds,
     data=st.data(),
 )
-def test_layer_norm(rows, channels, activation, seed, data):
+def test_layer_norm(rows, channels, activation, seed, data, device):
     torch.manual_seed(seed)
     inputs = {"x": 3 + torch.randn(rows, channels), **some_of(data, channels, "weight", "bias")}
+    norm = on(device, layer_norm)
     assert_matches_reference(
-        lambda x, weight=None, bias=None: layer_norm(x, weight, bias, EPS, activation), inputs, 1e-4
+        lambda x, weight=None, bias=None: norm(x, weight, bias, EPS, activation), inputs, 1e-4
     )
 
 
@@ -88,11 +93,12 @@ def test_one_group_is_batch_norm():
     )
 
 
-def test_a_far_mean_and_a_stray_first_row_cost_no_digits():
+def test_a_far_mean_and_a_stray_first_row_cost_no_digits(device):
     x = 1e4 + torch.randn(5000, 3)
     x[0, 0] = 0.0
     assert_matches_reference(
-        lambda x: normalise_groups(NormOperands(x), None, 1e-5, Activation())[0], {"x": x}
+        lambda x: on(device, normalise_groups)(NormOperands(x), None, 1e-5, Activation())[0],
+        {"x": x},
     )
 
 

@@ -7,8 +7,15 @@ import torch
 
 import deepergnn as dg
 from deepergnn.ops.aggregation import AGGREGATORS
+from deepergnn.ops.backends import is_asynchronous
 
-pytestmark = pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+
+@pytest.fixture(params=["numba", "triton", "reference"])
+def dtype(request):
+    """New tensors are made on the back end's device."""
+    device = request.getfixturevalue("triton_device") if request.param == "triton" else "cpu"
+    with torch.device(device):
+        yield torch.float64 if request.param == "reference" else torch.float32
 
 
 def column(values, dtype):
@@ -54,8 +61,11 @@ def test_the_gradient_of_p_at_zero(dtype):
 
 def test_negative_input_to_the_power_mean(dtype):
     x = column([-2, 1, 4], dtype)
-    with pytest.raises(ValueError, match="negative inputs such as -2"):
-        dg.nn.PowerMeanAggregation(2)(x)
+    if is_asynchronous(x.device):
+        assert dg.nn.PowerMeanAggregation(2)(x).isnan().all()
+    else:
+        with pytest.raises(ValueError, match="negative inputs such as -2"):
+            dg.nn.PowerMeanAggregation(2)(x)
     assert dg.nn.PowerMeanAggregation(1)(x).item() == pytest.approx(1)
     assert dg.nn.PowerMeanAggregation(2, clamp_min=0)(x).item() == pytest.approx(math.sqrt(17 / 3))
 

@@ -70,3 +70,12 @@ def test_the_callers_random_state_is_left_alone(train):
     with torch.no_grad():
         assert train().model is not None
     assert torch.get_rng_state().equal(before)
+
+
+def test_bf16_trains_about_as_well_and_is_scored_in_float32(train):
+    nodes, edges = samples.communities()
+    exact = train(epochs=10, precision=32, target="age", lr=0.01).history["train_loss"].to_list()
+    run = train(epochs=10, precision="bf16", target="age", lr=0.01)
+    assert run.history["train_loss"].to_list() != exact
+    assert run.history["train_loss"].to_list() == pytest.approx(exact, rel=0.05)
+    assert run.evaluate(nodes, edges=edges)["test"] == run.metrics["test"]

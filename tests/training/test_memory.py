@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import deepergnn as dg
-from deepergnn.runs.train import set_up
+from deepergnn.runs.set_up import set_up
 from deepergnn.settings import Config
 from deepergnn.training.memory import GIB, estimate, measure_costs
 from tests import samples

@@ -4,16 +4,19 @@ import errno
 import logging
 import os
 import sys
+import time
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
 from deepergnn import __version__
-from deepergnn.cli import demo, embed, evaluate, inspect, predict, report, train
+from deepergnn.cli import demo, embed, evaluate, info, inspect, predict, report, train
 from deepergnn.errors import InputError
-from deepergnn.terminal import log
+from deepergnn.terminal import is_follower, log
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+_SHARED_COMMANDS = ("train", "demo")
+_SECONDS_FOR_THE_LEADER = 10
 
 app = App(
     name="deepergnn",
@@ -24,7 +27,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for position, module in enumerate((demo, inspect, train, predict, evaluate, embed, report)):
+for position, module in enumerate((demo, inspect, train, predict, evaluate, embed, report, info)):
     app.command(getattr(module, module.__name__.rpartition(".")[2]), sort_key=position)
 
 
@@ -38,6 +41,9 @@ class _Notes(logging.Handler):
 
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    command, *_ = (sys.argv[1:] if arguments is None else arguments) or [None]
+    if is_follower() and command not in _SHARED_COMMANDS:
+        return 0
     notes, level = _Notes(), log.level
     log.addHandler(notes)
     log.setLevel(logging.INFO)
@@ -58,7 +64,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         advice = "Try --recompute, --parts, or a smaller --batch-size, --hidden or --layers."
         return _fail(f"There is not enough memory. {advice}", FAILED)
     except KeyboardInterrupt:
-        print("Stopped. A training run goes on with --resume.", file=sys.stderr)
+        log.info("Stopped. A training run goes on with --resume.")
         return INTERRUPTED
     finally:
         log.removeHandler(notes)
@@ -77,5 +83,8 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> int:
+    if is_follower():
+        # If the leader has the same error, it reports it and `torchrun` ends this process.
+        time.sleep(_SECONDS_FOR_THE_LEADER)
     print(f"error: {message}", file=sys.stderr)
     return status

@@ -1,4 +1,5 @@
 from deepergnn.cli.flags import print_scores
+from deepergnn.terminal import is_follower
 
 
 def demo(*, out: str | None = None, epochs: int = 60) -> None:
@@ -11,6 +12,8 @@ def demo(*, out: str | None = None, epochs: int = 60) -> None:
     from deepergnn.runs.demo import run_demo
 
     run, table = run_demo(out, epochs)
+    if is_follower():
+        return
     print_scores(run.metrics)
     print(f"report: {run.path / 'report.html'}")
     print(f"next:   deepergnn predict {run.path} {table} --out predictions.csv")

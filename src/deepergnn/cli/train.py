@@ -3,6 +3,7 @@ from typing import Any
 import deepergnn as dg
 from deepergnn.cli.flags import Switch, print_scores, with_flags
 from deepergnn.settings import Architecture, Files, Optimisation, Preparation, Reading
+from deepergnn.terminal import is_follower
 
 
 @with_flags(
@@ -28,5 +29,7 @@ def train(
         overwrite: Replace the run that the folder holds.
     """
     run = dg.train(data, out=out, recipe=recipe, resume=resume, overwrite=overwrite, **settings)
+    if is_follower():
+        return
     print_scores(run.metrics)
     print(f"best epoch {run.metrics['best_epoch']}; report: {run.path / 'report.html'}")

@@ -44,3 +44,7 @@ def distinct(values: Array) -> Array:
     """Sorted, each once. On millions of integers this is quicker than `np.unique`."""
     ordered = np.sort(values)
     return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
+def in_pieces(values: Array, size: int) -> list[Array]:
+    return [values[start : start + size] for start in range(0, len(values), size)]

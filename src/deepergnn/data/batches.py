@@ -1,6 +1,5 @@
 """What a model sees in one step: some graphs, one part of a graph, or everything."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,8 @@ from deepergnn.data.arrays import Array, offsets_of, owners, ranges
 from deepergnn.data.encoding import Tensors
 from deepergnn.data.features import Inputs
 from deepergnn.graph import Graph
+
+_EDGES_AT_A_TIME = 2**20
 
 
 class Batch(NamedTuple):
@@ -37,20 +38,27 @@ def whole(tensors: Tensors) -> Batch:
 
 
 class Groups:
-    """Nodes in groups, with the edges inside each, laid out so that a batch is a few slices."""
+    """Nodes in groups, with the edges inside each, laid out so that a batch is a few slices.
 
-    def __init__(self, tensors: Tensors, group_of_node: Array, num_groups: int) -> None:
-        self._tensors = tensors
-        senders, receivers = self._edge_index = tensors.edge_index.numpy()
+    Only the groups in `wanted`, if it is given, have their edges listed and may be selected.
+    """
+
+    def __init__(
+        self, tensors: Tensors, group_of_node: Array, num_groups: int, wanted: Array | None = None
+    ) -> None:
+        self._tensors, self._edge_index = tensors, tensors.edge_index.numpy()
         self._nodes = np.argsort(group_of_node, kind="stable")
         self._node_offsets = offsets_of(np.bincount(group_of_node, minlength=num_groups))
         self._place = np.empty(len(group_of_node), np.int64)  # Of a node, within its group.
         self._place[self._nodes] = np.arange(len(group_of_node))
         self._place -= self._node_offsets[group_of_node]
-        group_of_edge = group_of_node[senders]
-        inside = np.flatnonzero(group_of_edge == group_of_node[receivers])
-        self._edges = inside[np.argsort(group_of_edge[inside], kind="stable")]
-        self._edge_offsets = offsets_of(np.bincount(group_of_edge[inside], minlength=num_groups))
+        listed = group_of_node
+        if wanted is not None:
+            listed = np.where(np.isin(group_of_node, wanted), group_of_node, -1)
+        inside = _edges_inside(self._edge_index, listed)
+        group_of_edge = group_of_node[self._edge_index[0, inside]]
+        self._edges = inside[np.argsort(group_of_edge, kind="stable")]
+        self._edge_offsets = offsets_of(np.bincount(group_of_edge, minlength=num_groups))
 
     def select(self, groups: Array) -> tuple[Batch, Array]:
         """The groups side by side, each a graph of the batch; and the nodes that they hold."""
@@ -70,14 +78,21 @@ class Groups:
         return batch, nodes
 
 
+def _edges_inside(edge_index: Array, group_of_node: Array) -> Array:
+    """A group of −1 is none. No array is made that is as long as all the edges."""
+    found = [np.zeros(0, np.int64)]
+    for start in range(0, edge_index.shape[1], _EDGES_AT_A_TIME):
+        sending, receiving = group_of_node[edge_index[:, start : start + _EDGES_AT_A_TIME]]
+        found.append(start + np.flatnonzero((sending == receiving) & (sending >= 0)))
+    return np.concatenate(found)
+
+
 class GraphBatches:
     def __init__(self, tensors: Tensors) -> None:
         self._graphs = tensors.graphs
         self._groups = Groups(tensors, tensors.graph_of_node.numpy(), len(tensors.graphs.numbers))
 
-    def of(self, graphs: Array, size: int) -> Iterator[tuple[Batch, Array]]:
-        """Batches of the given graphs, in their order, each with the graphs in it."""
-        for start in range(0, len(graphs), size):
-            chosen = graphs[start : start + size]
-            batch, _ = self._groups.select(chosen)
-            yield batch._replace(graphs=self._graphs.take(torch.from_numpy(chosen))), chosen
+    def of(self, graphs: Array) -> Batch:
+        """The given graphs, in their order."""
+        batch, _ = self._groups.select(graphs)
+        return batch._replace(graphs=self._graphs.take(torch.from_numpy(graphs)))

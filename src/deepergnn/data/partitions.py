@@ -6,38 +6,47 @@ from typing import Any
 import numpy as np
 import torch
 
-from deepergnn.data.arrays import Array, distinct, offsets_of, pair_keys, pairs_of
+from deepergnn.data.arrays import Array, distinct, in_pieces, offsets_of, pair_keys, pairs_of
 from deepergnn.data.batches import Batch, Groups
 from deepergnn.data.encoding import Tensors
 from deepergnn.errors import InputError
+from deepergnn.team import ALONE, Team
 
 
 class Partitioner:
     """`random` is DeeperGCN's: of k parts, each keeps a node's edge one time in k. `metis` keeps
     most edges, but takes long enough that each of its cuts is made once."""
 
-    def __init__(self, tensors: Tensors, method: str, seed: int) -> None:
-        self._tensors, self._seed = tensors, seed
+    def __init__(self, tensors: Tensors, method: str, seed: int, team: Team = ALONE) -> None:
+        self._tensors, self._seed, self._team = tensors, seed, team
         self._metis = import_metis() if method == "metis" else None
         self._cuts: dict[tuple[int, int], Array] = {}
 
     def parts(
-        self, count: int, rng: np.random.Generator, draw: int = 0
+        self, count: int, rows: Array, rng: np.random.Generator, draw: int = 0
     ) -> Iterator[tuple[Batch, Array]]:
-        """Each part and its nodes. With METIS, `draw` picks the cut and `rng` only the order."""
-        tensors = self._tensors
+        """This process's share of the parts that hold some of `rows`, each with its nodes.
+
+        Every process gets as many, so its last may be empty. With METIS, `draw` picks the cut and
+        `rng` only the order.
+        """
+        tensors, team = self._tensors, self._team
         num_nodes = len(tensors.graph_of_node)
         count = min(count, num_nodes)
         if self._metis is None:
             part_of_node = rng.permutation(num_nodes) % count
         else:
             if (count, draw) not in self._cuts:
-                self._cuts[count, draw] = self._cut(self._metis, count, draw)
+                self._cuts[count, draw] = team.by_leader(
+                    lambda: self._cut(self._metis, count, draw)
+                )
             part_of_node = rng.permutation(count)[self._cuts[count, draw]]
-        groups = Groups(tensors, part_of_node.astype(np.int32), count)
+        useful = np.flatnonzero(np.bincount(part_of_node[rows]))
+        own = [step[team.rank : team.rank + 1] for step in in_pieces(useful, team.size)]
+        groups = Groups(tensors, part_of_node.astype(np.int32), count, np.concatenate(own))
         several = len(tensors.graphs.numbers) > 1
-        for part in range(count):
-            batch, nodes = groups.select(np.array([part]))
+        for part in own:
+            batch, nodes = groups.select(part)
             graph_of_node = tensors.graph_of_node[torch.from_numpy(nodes)] if several else None
             yield batch._replace(graph_of_node=graph_of_node), nodes
 

@@ -1,1 +1,1 @@
-"""Back ends. `reference` says what is computed; `cpu` computes it fast, file for file."""
+"""Back ends. `reference` says what is computed; `cpu` and `gpu` compute it fast, file for file."""

@@ -3,6 +3,7 @@
 import math
 from typing import Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
 Reduction = Literal["sum", "max", "min", "softmax", "softmax_sg", "powermean"]
@@ -53,7 +54,7 @@ class Aggregated(NamedTuple):
 
     Attributes:
         out: `[receivers, channels]`.
-        kept: `[receivers, KEPT_PER_NODE[reduction], channels]`, private to the back end.
+        kept: `[receivers, KEPT_PER_NODE[reduction], channels]`, as the back end defines it.
         fell_back: `[1]`; 1 if the back end's quick method was unsafe and it used the other.
     """
 
@@ -62,7 +63,9 @@ class Aggregated(NamedTuple):
     fell_back: Tensor
 
 
-KEPT_PER_NODE = {"sum": 0, "max": 2, "min": 2, "softmax": 1, "softmax_sg": 1, "powermean": 1}
+# Finite stand-ins for ln 0 and p = 0, which make the power mean's limits come out of the ordinary
+# formulas. A message below the smallest normal float32 counts as zero.
+LOG_OF_ZERO, SMALLEST_P, SMALLEST_NORMAL = -1e15, 1e-20, 1.2e-38
 
 
 class Activation(NamedTuple):
@@ -115,6 +118,14 @@ class NormOperands(NamedTuple):
 # subtracting it first keeps the digits that a rounded mean would lose.
 STATISTICS = 5
 MEAN, VARIANCE, PIVOT, SHIFT, INVERSE_STD = range(STATISTICS)
+# What its backward pass holds for each group: three gradients, and two terms of that of x.
+GROUP_GRADS = 5
+WEIGHT_GRAD, BIAS_GRAD, MEAN_SCALE_GRAD, SLOPE, OFFSET = range(GROUP_GRADS)
+
+
+def fixed_statistics(mean: Tensor, variance: Tensor, eps: float) -> Tensor:
+    terms = [mean, variance, mean, torch.zeros_like(mean), (variance + eps).rsqrt()]
+    return torch.stack(terms)[None]
 
 
 class Members(NamedTuple):

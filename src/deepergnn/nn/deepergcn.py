@@ -16,6 +16,7 @@ from deepergnn.nn.norms import make_norm
 from deepergnn.nn.replay import recomputed
 from deepergnn.nn.reversible import Branch, ReversibleStack
 from deepergnn.nn.virtual_node import VirtualNode, add_to_members
+from deepergnn.ops.dispatch import cast
 from deepergnn.ops.groups import Groups
 from deepergnn.ops.normalisation import check_dropout
 
@@ -144,7 +145,7 @@ class DeeperGCN(Model):
         self, x: Tensor, graph: Graph, edge_attr: Tensor | None, groups: Groups | None
     ) -> Tensor:
         x = x if self.encoder is None else self.encoder(x)
-        state = None
+        state, stream = None, x.dtype
         if self.virtual_start is not None and groups is not None:
             state = self.virtual_start.expand(groups.num_receivers, -1)
             x = add_to_members(x, state, groups)
@@ -154,6 +155,7 @@ class DeeperGCN(Model):
             assert isinstance(layer, _Layer)
             step = partial(recomputed, layer, layer.step) if self.recompute else layer.step
             x, state = step(x, state, graph, edge_attr, groups)
+            x = cast(x, stream)  # Under autocast, a deep sum in 16 bits would lose its terms.
         if not self._ends_with_norm:
             return x
         dropout = self.dropout * self.training

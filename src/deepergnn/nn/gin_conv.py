@@ -14,6 +14,7 @@ from deepergnn.nn.encoders import CategoricalEmbedding, edge_options
 from deepergnn.nn.fusion import run_mlp
 from deepergnn.nn.linear import make_linear
 from deepergnn.nn.modules import reset
+from deepergnn.ops.backends import is_asynchronous
 from deepergnn.ops.dispatch import is_plain_eager
 from deepergnn.ops.groups import Batch
 
@@ -40,9 +41,8 @@ class _Isomorphism(Convolution):
         self, x: Features, edges: Graph | Tensor, size: Size, batch: Batch, **message: Any
     ) -> Tensor:
         sending, receiving, graph = self._resolve(x, edges, size)
-        eps_is_zero = (
-            is_plain_eager() and self.eps.is_cpu and not self.eps.requires_grad and not self.eps
-        )
+        readable = is_plain_eager() and self.eps.is_cpu and not is_asynchronous(self.eps.device)
+        eps_is_zero = readable and not self.eps.requires_grad and not self.eps
         adds_in_kernel = (
             eps_is_zero and receiving is sending and isinstance(self.aggr_module, Aggregation)
         )

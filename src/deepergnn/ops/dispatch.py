@@ -34,8 +34,8 @@ def is_batched(grad: Tensor) -> bool:
     return is_transformed() or torch._C._functorch.is_legacy_batchedtensor(grad)
 
 
-def has_kernels(x: Tensor) -> bool:
-    return x.is_cpu and x.dtype == torch.float32 and not is_transformed()
+def suits_kernels(x: Tensor) -> bool:
+    return x.dtype == torch.float32 and not is_transformed()
 
 
 def working_dtype(x: Tensor) -> torch.dtype:

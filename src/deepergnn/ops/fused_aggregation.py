@@ -8,9 +8,9 @@ from torch import Tensor
 
 from deepergnn.graph import Adjacency, Graph
 from deepergnn.indices import check_range
-from deepergnn.kernels.cpu import aggregate as cpu
 from deepergnn.kernels.reference import aggregate as reference
-from deepergnn.kernels.spec import KEPT_PER_NODE, Aggregated, Aggregation, Operands
+from deepergnn.kernels.spec import Aggregated, Aggregation, Operands
+from deepergnn.ops.backends import is_asynchronous, kernels_for
 from deepergnn.ops.dispatch import is_plain_eager
 from deepergnn.ops.operator import Operator, register
 
@@ -48,21 +48,26 @@ def _reference(*flat: Any) -> tuple[Tensor]:
 
 def _forward(*flat: Any) -> Aggregated:
     operands, incoming, _, spec = _regroup(flat)
-    _check_values(operands, spec)
-    return cpu.aggregate(operands, incoming, spec, keep=flat[-1])
+    device = operands.x.device
+    if not is_asynchronous(device):  # There the kernels answer a bad value with NaN.
+        _check_values(operands, spec)
+    return kernels_for(device).aggregate.aggregate(operands, incoming, spec, flat[-1])  # type: ignore[no-any-return]
 
 
 def _shapes(*flat: Any) -> Aggregated:
     (x, *_), incoming, _, spec = _regroup(flat)
     rows, channels = incoming.num_rows, x.shape[1]
-    kept = x.new_empty(rows, KEPT_PER_NODE[spec.reduction] if flat[-1] else 0, channels)
+    per_node = kernels_for(x.device).aggregate.KEPT_PER_NODE[spec.reduction]
+    kept = x.new_empty(rows, per_node if flat[-1] else 0, channels)
     return Aggregated(x.new_empty(rows, channels), kept, x.new_empty(1))
 
 
 def _backward(grad: Tensor, outputs: list[Tensor], wanted: list[bool], *flat: Any) -> Any:
+    kernels, forward = kernels_for(grad.device).aggregate, Aggregated(*outputs)
     # A program exported without gradients kept nothing, and may yet be trained.
-    forward = Aggregated(*outputs) if flat[-1] else _forward(*flat[:-1], True)
-    return cpu.aggregate_backward(grad, forward, *_regroup(flat), wanted[:5])
+    if forward.kept.shape[1] < kernels.KEPT_PER_NODE[flat[11]]:
+        forward = _forward(*flat[:-1], True)
+    return kernels.aggregate_backward(grad, forward, *_regroup(flat), wanted[:5])
 
 
 def _fits(*flat: Any) -> bool:
@@ -80,13 +85,11 @@ def _fits(*flat: Any) -> bool:
     )
 
 
-def _needs_result(*flat: Any) -> bool:
-    return flat[11] in ("softmax", "softmax_sg")
-
-
 _aggregate = register(
     Operator(
-        "aggregate", _SCHEMA, 2, _reference, _forward, _shapes, _backward, _fits, _needs_result
+        *("aggregate", _SCHEMA, 2, _reference, _forward, _shapes, _backward, _fits),
+        needs_result=lambda *flat: flat[11] in ("softmax", "softmax_sg"),
+        options=lambda *flat: flat[11:13],
     )
 )
 

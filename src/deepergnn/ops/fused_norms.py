@@ -5,11 +5,10 @@ from typing import Any
 
 from torch import Tensor
 
-from deepergnn.kernels.cpu import group_norm as cpu_group
-from deepergnn.kernels.cpu import layer_norm as cpu_layer
 from deepergnn.kernels.reference import group_norm as reference_group
 from deepergnn.kernels.reference import layer_norm as reference_layer
 from deepergnn.kernels.spec import STATISTICS, Activation, Members, NormOperands
+from deepergnn.ops.backends import kernels_for
 from deepergnn.ops.operator import Operator, register
 
 _ENDING = "float eps, bool relu, float dropout, Tensor? seed"
@@ -35,9 +34,14 @@ def _group_shapes(*flat: Any) -> tuple[Tensor, Tensor]:
     return x.new_empty(x.shape), x.new_empty(groups, STATISTICS, x.shape[1])
 
 
+def _group_forward(*flat: Any) -> Any:
+    return kernels_for(flat[0].device).group_norm.group_norm(*_group_arguments(flat))
+
+
 def _group_backward(grad: Tensor, outputs: list[Tensor], wanted: list[bool], *flat: Any) -> Any:
     operands, members, _, activation = _group_arguments(flat)
-    return cpu_group.group_norm_backward(grad, outputs[1], operands, members, activation)
+    kernels = kernels_for(grad.device).group_norm
+    return kernels.group_norm_backward(grad, outputs[1], operands, members, activation)
 
 
 group_norm = register(
@@ -47,7 +51,7 @@ group_norm = register(
         f"Tensor? fixed_variance, Tensor? offsets, Tensor? rows, {_ENDING}",
         extra_outputs=1,
         reference=lambda *flat: reference_group.group_norm(*_group_arguments(flat)),
-        forward=lambda *flat: cpu_group.group_norm(*_group_arguments(flat)),
+        forward=_group_forward,
         shapes=_group_shapes,
         backward=_group_backward,
         fits=_group_fits,
@@ -59,8 +63,12 @@ def _layer_arguments(flat: Sequence[Any]) -> tuple[Any, Any, Any, float, Activat
     return flat[0], flat[1], flat[2], flat[3], Activation(*flat[4:])
 
 
+def _layer_forward(*flat: Any) -> Any:
+    return [kernels_for(flat[0].device).layer_norm.layer_norm(*_layer_arguments(flat))]
+
+
 def _layer_backward(grad: Tensor, outputs: list[Tensor], wanted: list[bool], *flat: Any) -> Any:
-    return cpu_layer.layer_norm_backward(grad, *_layer_arguments(flat))
+    return kernels_for(grad.device).layer_norm.layer_norm_backward(grad, *_layer_arguments(flat))
 
 
 layer_norm = register(
@@ -69,7 +77,7 @@ layer_norm = register(
         f"Tensor x, Tensor? weight, Tensor? bias, {_ENDING}",
         extra_outputs=0,
         reference=lambda *flat: [reference_layer.layer_norm(*_layer_arguments(flat))],
-        forward=lambda *flat: [cpu_layer.layer_norm(*_layer_arguments(flat))],
+        forward=_layer_forward,
         shapes=lambda x, *_: [x.new_empty(x.shape)],
         backward=_layer_backward,
         fits=lambda *flat: _vectors_fit(*flat[:3]),

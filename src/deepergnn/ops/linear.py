@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from deepergnn.kernels.cpu.runtime.memory import empty
-from deepergnn.ops.dispatch import has_kernels, is_ordinary, is_plain_eager
+from deepergnn.ops.dispatch import is_ordinary, is_plain_eager, suits_kernels
 
 # Smaller tensors come from memory that the allocator has already touched.
 _LARGE = 1 << 20
@@ -51,7 +51,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, residual: Tensor | No
         is_plain_eager()
         and x.dim() == 2
         and x.shape[0] * max(weight.shape) >= _LARGE
-        and has_kernels(x)
+        and x.is_cpu
+        and suits_kernels(x)
         and is_ordinary(x)
         and is_ordinary(weight)
         and not torch.is_autocast_enabled("cpu")

@@ -22,19 +22,25 @@ class _Entry(NamedTuple):
 
 
 _recent: deque[_Entry] = deque(maxlen=12)
+_NOTHING = torch.empty(0, device="cpu")
 
 
-def remembered(owner: Tensor, indices: Tensor, key: Any, build: Callable[[], _Built]) -> _Built:
+def remembered(
+    owner: Tensor, indices: Tensor | None, key: Any, build: Callable[[], _Built]
+) -> _Built:
     """`build()`, unless it was called lately for the same owner, key and values.
 
-    Values are compared, as version counters miss writes through `.numpy()` and `.data`.
+    Values are compared, as version counters miss writes through `.numpy()` and `.data`. With no
+    `indices` only the counter is, which spares a GPU's host from waiting.
     """
-    if not is_plain_eager() or indices.is_meta:
+    if not is_plain_eager() or owner.is_meta:
         return build()
+    if indices is None:
+        indices, key = _NOTHING, (key, owner.is_inference() or owner._version)
     for entry in tuple(_recent):
         if entry.owner() is owner and entry.key == key:
             for copy, built in tuple(entry.contents):
-                if copy.device == indices.device and torch.equal(copy, indices):
+                if indices is _NOTHING or (copy.device == indices.device and copy.equal(indices)):
                     return built  # type: ignore[no-any-return]
             entry.contents.clear()
     # What is built while predicting may be trained on later, which inference tensors cannot.

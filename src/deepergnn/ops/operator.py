@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from deepergnn.ops.dispatch import has_kernels, is_batched, is_ordinary, is_plain_eager
+from deepergnn.ops.backends import can_fuse
+from deepergnn.ops.dispatch import is_batched, is_ordinary, is_plain_eager, suits_kernels
 
 _library = torch.library.Library("deepergnn", "FRAGMENT")
 
@@ -26,6 +27,7 @@ class Operator:
             leading arguments.
         fits: Whether the shapes agree. Callers check them, but a traced program has lost that.
         needs_result: Whether `backward` reads the result, which is None otherwise.
+        options: The arguments that choose between different kernels.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Operator:
     backward: Callable[..., Sequence[Tensor | None]]
     fits: Callable[..., bool]
     needs_result: Callable[..., bool] = lambda *arguments: False
+    options: Callable[..., tuple[str, ...]] = lambda *arguments: ()
 
 
 def register(operator: Operator) -> Callable[..., Sequence[Tensor]]:
@@ -108,7 +111,8 @@ def register(operator: Operator) -> Callable[..., Sequence[Tensor]]:
     direct: Any = type(f"deepergnn_{operator.name}", (torch.autograd.Function,), methods)
 
     def call(x: Tensor, *arguments: Any) -> Sequence[Tensor]:
-        if not has_kernels(x):
+        variant = (operator.name, *operator.options(x, *arguments))
+        if not (suits_kernels(x) and can_fuse(x.device, variant)):
             return operator.reference(x, *arguments)
         outputs = (direct.apply if is_plain_eager() and is_ordinary(x) else forward_op)(
             x, *arguments
@@ -133,7 +137,8 @@ def _gradient_shapes(grad: Tensor, outputs: Any, wanted: list[bool], *arguments:
 
 def _define(name: str, schema: str, kernel: Callable[..., Any], shapes: Callable[..., Any]) -> Any:
     _library.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
-    _library.impl(name, kernel, "CPU")
+    for device in ("CPU", "CUDA"):
+        _library.impl(name, kernel, device)
     torch.library.register_fake(f"deepergnn::{name}", shapes, lib=_library)
     return getattr(torch.ops.deepergnn, name).default
 
@@ -143,7 +148,7 @@ def _reference_grads(
 ) -> Sequence[Tensor]:
     """Gradients that can be differentiated again or batched, which only the reference provides."""
     again = torch.is_grad_enabled()
-    with torch.enable_grad(), torch.autocast("cpu", enabled=False):
+    with torch.enable_grad(), torch.autocast(grad.device.type, enabled=False):
         # Fresh views make each derivative partial, even if one argument was computed from another.
         pairs = zip(arguments, wanted, strict=True)
         views = [value.view_as(value) if is_wanted else value for value, is_wanted in pairs]

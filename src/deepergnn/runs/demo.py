@@ -12,6 +12,7 @@ from deepergnn.files import write_atomically
 from deepergnn.runs.folder import RunFolder
 from deepergnn.runs.run import Run
 from deepergnn.runs.train import train
+from deepergnn.team import join_team
 
 
 def demo_table() -> pl.DataFrame:
@@ -28,9 +29,14 @@ def demo_table() -> pl.DataFrame:
 
 def run_demo(out: str | None, epochs: int) -> tuple[Run, Path]:
     """The run and the table it trained on. The default folder is the first free `runs/demo-N`."""
+    table = join_team().by_leader(lambda: _write_table(out))
+    return train(table, out=table.parent, target="activity", layers=14, epochs=epochs), table
+
+
+def _write_table(out: str | None) -> Path:
     names = (Path("runs") / f"demo-{number}" for number in count(1))
     folder = RunFolder(out or next(name for name in names if not name.exists()))
     folder.check_free(overwrite=False, resume=False)
     table = folder.path / "CHEMBL2321810.csv"
     write_atomically(table, demo_table().write_csv())
-    return train(table, out=folder.path, target="activity", layers=14, epochs=epochs), table
+    return table

@@ -9,17 +9,23 @@ from deepergnn.runs.report.analysis import analyse
 from deepergnn.runs.report.page import write_report
 from deepergnn.tasks import Task
 from deepergnn.tasks.link import LinkTask
-from deepergnn.tasks.metrics import all_scores
+from deepergnn.tasks.metrics import Outcome, all_scores
 from deepergnn.tasks.network import Network
 from deepergnn.terminal import log
 from deepergnn.training.checkpoint import Record, save_tensors
 
 
 def finish(folder: RunFolder, task: Task, network: Network, record: Record) -> None:
-    metric, split = str(task.config.metric), task.data.split
     network.load_state_dict(record.best)
-    parts = [part for part in PARTS[1:] if len(getattr(split, part))]
+    parts = [part for part in PARTS[1:] if len(getattr(task.data.split, part))]
     outcomes = {part: task.outcome(network.eval(), part) for part in parts}
+    task.team.by_leader(lambda: _write_results(folder, task, network, record, outcomes))
+
+
+def _write_results(
+    folder: RunFolder, task: Task, network: Network, record: Record, outcomes: dict[str, Outcome]
+) -> None:
+    metric, split, parts = str(task.config.metric), task.data.split, list(outcomes)
     baselines = {part: task.baseline(part) for part in parts}
     scores = {part: all_scores(outcome, metric) for part, outcome in outcomes.items()}
     baseline: dict[str, Any] = {"name": baselines["valid"][0], "test": None}

@@ -14,8 +14,10 @@ from deepergnn.errors import InputError, flag
 from deepergnn.settings import Config
 from deepergnn.tasks import TASKS
 from deepergnn.tasks.metrics import check_metric, suitable_metrics
-from deepergnn.tasks.network import foreign_settings
+from deepergnn.tasks.network import STACKS, foreign_settings
 from deepergnn.terminal import log
+
+Recipe = tuple[Any, dict[str, Any]]  # The data that it names, if any, and its settings.
 
 _ONLY_FOR = {
     "parts": ("node",),
@@ -28,8 +30,7 @@ _ONLY_FOR = {
 }
 
 
-def read_recipe(path: str | Path) -> tuple[str | None, dict[str, Any]]:
-    """The data that it names, if any, and its settings."""
+def read_recipe(path: str | Path) -> Recipe:
     try:
         values = tomllib.loads(open_text(file_source(path)).read())
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -41,6 +42,21 @@ def read_recipe(path: str | Path) -> tuple[str | None, dict[str, Any]]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return None if data is None else str(data), values
+
+
+def merge_recipes(recipes: list[Recipe]) -> tuple[Any, Config]:
+    """The data and the settings, each from the last recipe that gives it."""
+    source, values = None, dict[str, Any]()
+    for named, settings in recipes:
+        source = source if named is None else named
+        if settings.get("conv") in STACKS:  # Earlier settings for another convolution lapse.
+            lapsed = foreign_settings(settings["conv"])
+            values = {name: value for name, value in values.items() if name not in lapsed}
+        values |= {name: value for name, value in settings.items() if value is not None}
+    config = Config.from_values(values)
+    if source is None:
+        raise InputError("Give the data to train on: a file, a folder or a public data set's name.")
+    return source, config
 
 
 def format_recipe(data: Any, config: Config) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from deepergnn.data.encoding import Encoding
 from deepergnn.data.readers.recognise import read_packaged
 from deepergnn.data.sources import reading
 from deepergnn.data.tables.read import stream_table
@@ -17,6 +18,7 @@ from deepergnn.runs.evaluation import evaluate
 from deepergnn.runs.folder import RunFolder
 from deepergnn.runs.inference import Predictor
 from deepergnn.runs.output import check_destination, write_table
+from deepergnn.settings import Config
 from deepergnn.tasks.network import Network
 from deepergnn.terminal import log
 from deepergnn.training.checkpoint import load_tensors
@@ -29,20 +31,29 @@ class Run:
 
     The methods take `data` as `train` does, or as a list of SMILES. Their `**options` are
     `batch_size` and the keywords that name and describe files, such as `edges` and `sheet`.
-
-    Attributes:
-        path: The run folder.
-        metrics: The content of `metrics.json`.
-        config: The resolved settings, by name.
     """
 
     def __init__(self, path: str | Path, device: str = "auto") -> None:
         self._folder = RunFolder(path)
-        self.path = self._folder.path
-        self.metrics = self._folder.metrics()
-        self._config, self._device = self._folder.config(), choose_device(device)
-        self._encoding = self._folder.encoding()
-        self.config = self._config.values()
+        self.path, self._device = self._folder.path, choose_device(device)
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """The content of `metrics.json`."""
+        return self._folder.metrics()
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The resolved settings, by name."""
+        return self._config.values()
+
+    @cached_property
+    def _config(self) -> Config:
+        return self._folder.config()
+
+    @cached_property
+    def _encoding(self) -> Encoding:
+        return self._folder.encoding()
 
     def __repr__(self) -> str:
         scores = ", ".join(
@@ -137,7 +148,9 @@ class Run:
 
 def load(path: str | Path, device: str = "auto") -> Run:
     """The run in a folder that `train` wrote. Nothing in the folder is unpickled or run."""
-    return Run(path, device)
+    run = Run(path, device)
+    _ = run.metrics, run._config, run._encoding  # A bad folder is reported now.
+    return run
 
 
 def report(*runs: Run | str | Path, out: str | Path | None = None) -> Path:

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from deepergnn.data.arrays import Array
-from deepergnn.data.batches import Batch
 from deepergnn.data.encoding import Tensors
 from deepergnn.data.prepare import Prepared
 from deepergnn.settings import Config
 from deepergnn.tasks.loss import LabelLoss
 from deepergnn.tasks.metrics import Labelled, Outcome
 from deepergnn.tasks.network import Network
+from deepergnn.team import ALONE, Team
 
-Model = Callable[[Batch], Tensor]
+Model = Callable[..., Tensor]  # A network, its `embed`, or a wrapper that averages its gradients.
 
 
 class Task(ABC):
@@ -25,16 +25,21 @@ class Task(ABC):
 
     defaults: ClassVar[dict[str, Any]]
 
-    def __init__(self, data: Prepared, config: Config, device: torch.device) -> None:
-        self.data, self.config, self.device = data, config, device
+    def __init__(
+        self, data: Prepared, config: Config, device: torch.device, team: Team = ALONE
+    ) -> None:
+        self.data, self.config, self.device, self.team = data, config, device, team
 
     @abstractmethod
-    def losses(self, network: Network, rng: np.random.Generator) -> Iterator[tuple[Tensor, int]]:
-        """One epoch: each step's loss, and how many terms it averages."""
+    def losses(self, model: Model, rng: np.random.Generator) -> Iterator[tuple[Tensor, int]]:
+        """One epoch: each step's loss, and how many terms it averages.
+
+        Every process has the same `rng` and as many steps, each on its own share of the terms.
+        """
 
     @abstractmethod
     def outcome(self, network: Network, part: str) -> Outcome:
-        """The network's outputs on "valid" or "test". Call it in evaluation mode."""
+        """The network's outputs on all of "valid" or "test". Call it in evaluation mode."""
 
     @abstractmethod
     def loss_of(self, outcome: Any, part: str) -> float:
@@ -48,8 +53,10 @@ class Task(ABC):
 class Runner(ABC):
     """Applies a model to examples, in whatever batches suit their kind."""
 
-    def __init__(self, tensors: Tensors, config: Config, device: torch.device) -> None:
-        self.tensors, self.config, self.device = tensors, config, device
+    def __init__(
+        self, tensors: Tensors, config: Config, device: torch.device, team: Team = ALONE
+    ) -> None:
+        self.tensors, self.config, self.device, self.team = tensors, config, device, team
 
     @abstractmethod
     def steps(
@@ -67,15 +74,17 @@ class LabelTask(Task):
 
     runner_type: ClassVar[type[Runner]]
 
-    def __init__(self, data: Prepared, config: Config, device: torch.device) -> None:
-        super().__init__(data, config, device)
+    def __init__(
+        self, data: Prepared, config: Config, device: torch.device, team: Team = ALONE
+    ) -> None:
+        super().__init__(data, config, device, team)
         self._targets = data.encoding.targets
-        self._runner = self.runner_type(data.tensors, config, device)
+        self._runner = self.runner_type(data.tensors, config, device, team)
         balanced = data.split.train if config.class_weights == "balanced" else None
         self._loss = LabelLoss(self._targets, data.labels, balanced)
 
-    def losses(self, network: Network, rng: np.random.Generator) -> Iterator[tuple[Tensor, int]]:
-        for outputs, rows in self._runner.steps(network, self.data.split.train, rng):
+    def losses(self, model: Model, rng: np.random.Generator) -> Iterator[tuple[Tensor, int]]:
+        for outputs, rows in self._runner.steps(model, self.data.split.train, rng):
             yield self._loss(outputs, rows)
 
     def outcome(self, network: Network, part: str) -> Labelled:

@@ -1,16 +1,15 @@
 """One prediction a graph."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from deepergnn.data.arrays import Array
+from deepergnn.data.arrays import Array, in_pieces
 from deepergnn.data.batches import GraphBatches
-from deepergnn.data.encoding import Tensors
-from deepergnn.settings import Config
 from deepergnn.tasks.base import LabelTask, Model, Runner
 
 # With no gradients to keep, a batch this many times larger takes less memory than one in training.
@@ -18,20 +17,28 @@ EVALUATION_BATCHES = 4
 
 
 class GraphRunner(Runner):
-    def __init__(self, tensors: Tensors, config: Config, device: torch.device) -> None:
-        super().__init__(tensors, config, device)
-        self._batches, self._size = GraphBatches(tensors), config.batch_size or 1
+    """Processes share out the graphs of each batch."""
+
+    @cached_property
+    def _batches(self) -> GraphBatches:
+        return GraphBatches(self.tensors)
+
+    def _outputs(self, model: Model, graphs: Array) -> Tensor:
+        return model(self._batches.of(graphs).to(self.device))
 
     def steps(
         self, model: Model, rows: Array, rng: np.random.Generator
     ) -> Iterator[tuple[Tensor, Array]]:
-        for batch, graphs in self._batches.of(rng.permutation(rows), self._size):
-            yield model(batch.to(self.device)), graphs
+        for graphs in in_pieces(rng.permutation(rows), self.config.batch_size or 1):
+            own = graphs[self.team.share(len(graphs))]
+            yield self._outputs(model, own), own
 
     @torch.no_grad()
     def apply(self, model: Model, rows: Array) -> Array:
-        batches = self._batches.of(rows, EVALUATION_BATCHES * self._size)
-        return np.concatenate([model(batch.to(self.device)).cpu().numpy() for batch, _ in batches])
+        size = -(-EVALUATION_BATCHES * (self.config.batch_size or 1) // self.team.size)
+        pieces = in_pieces(rows[self.team.share(len(rows))], size)
+        own = [self._outputs(model, graphs).cpu().numpy() for graphs in pieces]
+        return np.concatenate([piece for share in self.team.gather(own) for piece in share])
 
 
 class GraphTask(LabelTask):

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from deepergnn.data.arrays import Array
+from deepergnn.data.arrays import Array, in_pieces
 from deepergnn.data.batches import Batch, whole
-from deepergnn.tasks.base import Task
+from deepergnn.tasks.base import Model, Task
 from deepergnn.tasks.metrics import Ranked
 from deepergnn.tasks.network import Network
 
@@ -19,7 +19,10 @@ PAIRS_AT_A_TIME = 2**14
 
 
 class LinkTask(Task):
-    """Only the training links are in `data.tensors`, so no held-out pair carries a message."""
+    """Only the training links are in `data.tensors`, so no held-out pair carries a message.
+
+    Processes share out the pairs, and each passes messages over the whole graph.
+    """
 
     defaults: ClassVar[dict[str, Any]] = {
         "layers": 3, "hidden": 64, "norm": "batch", "mlp_layers": 1, "dropout": 0.0,
@@ -30,14 +33,13 @@ class LinkTask(Task):
     def _graph(self) -> Batch:
         return whole(self.data.tensors).to(self.device)
 
-    def losses(self, network: Network, rng: np.random.Generator) -> Iterator[tuple[Tensor, int]]:
-        order, size = rng.permutation(self.data.split.train), self.config.batch_size or 1
-        for start in range(0, len(order), size):
-            links = self.data.dataset.edges[:, order[start : start + size]]
+    def losses(self, model: Model, rng: np.random.Generator) -> Iterator[tuple[Tensor, int]]:
+        for rows in in_pieces(rng.permutation(self.data.split.train), self.config.batch_size or 1):
+            links = self.data.dataset.edges[:, rows]
             uniform = rng.integers(self.data.dataset.num_nodes, size=links.shape)
-            states = network.embed(self._graph)
-            positive, negative = (_logits(network, states, pairs) for pairs in (links, uniform))
-            yield _loss(positive, negative), links.shape[1]
+            own = np.stack([links, uniform], axis=1)[..., self.team.share(len(rows))]
+            positive, negative = model(self._graph, _on(self.device, own)).view(own.shape[1:])
+            yield _loss(positive, negative), len(positive)
 
     @torch.no_grad()
     def states(self, network: Network) -> Tensor:
@@ -45,7 +47,12 @@ class LinkTask(Task):
 
     def outcome(self, network: Network, part: str) -> Ranked:
         states = self.states(network)
-        return Ranked(*(score_pairs(network, states, pairs) for pairs in self._pairs(part)))
+
+        def scores(pairs: Array) -> Array:
+            own = score_pairs(network, states, pairs[:, self.team.share(pairs.shape[1])])
+            return np.concatenate(self.team.gather(own))
+
+        return Ranked(*map(scores, self._pairs(part)))
 
     def loss_of(self, outcome: Ranked, part: str) -> float:
         return float(_loss(torch.from_numpy(outcome.positive), torch.from_numpy(outcome.negative)))
@@ -71,7 +78,8 @@ class LinkTask(Task):
 @torch.no_grad()
 def score_pairs(network: Network, states: Tensor, pairs: Array) -> Array:
     """The logit of each pair in `[2, ...]`."""
-    scores = [_logits(network, states, piece).cpu().numpy() for piece in _pieces(pairs)]
+    pieces = (_on(states.device, piece) for piece in _pieces(pairs))
+    scores = [network.score_links(states, piece).cpu().numpy() for piece in pieces]
     return np.concatenate(scores).reshape(pairs.shape[1:])
 
 
@@ -81,11 +89,11 @@ def _pieces(pairs: Array) -> Iterator[Array]:
         yield flat[:, start : start + PAIRS_AT_A_TIME]
 
 
-def _logits(network: Network, states: Tensor, pairs: Array) -> Tensor:
-    # Unlike indexing, index_select adds its gradients in a fixed order.
-    ends = torch.from_numpy(pairs.astype(np.int64)).to(states.device)
-    return network.head(*(states.index_select(0, end) for end in ends))  # type: ignore[no-any-return]
+def _on(device: torch.device, pairs: Array) -> Tensor:
+    return torch.from_numpy(pairs.reshape(2, -1).astype(np.int64)).to(device)
 
 
 def _loss(positive: Tensor, negative: Tensor) -> Tensor:
-    return softplus(-positive).mean() + softplus(negative).mean()
+    """The mean of no pairs is 0."""
+    first, second = (softplus(x).sum() / max(x.numel(), 1) for x in (-positive, negative))
+    return first + second

@@ -1,5 +1,6 @@
 """The model of a run: an input encoder, a stack of convolutions, and the task's head."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -53,7 +54,7 @@ class InputEncoder(nn.Module):
 
 
 class Network(nn.Module):
-    """`forward` gives one row of outputs a node or a graph. For links, `head` scores two states."""
+    """`forward` gives one row of outputs a node or a graph. Given pairs, it scores them."""
 
     def __init__(self, encoding: Encoding, config: Config) -> None:
         super().__init__()
@@ -80,11 +81,12 @@ class Network(nn.Module):
             )
         else:
             self.head = nn.Linear(width, outputs)
+        self._trains_in_bfloat16 = config.precision == "bf16"
         self.width = width if self.graph_encoder is None else width + hidden
 
     def embed(self, batch: Batch) -> Tensor:
         """What the head sees: one row a node, or for a graph task one a graph."""
-        x = self.encoder(batch.nodes)
+        x = self.encoder(batch.nodes).float()
         states: Tensor = self.stack(x, batch.graph, batch.edge_attr, batch=batch.graph_of_node)
         if self.pool is None or batch.graphs is None or batch.graph_of_node is None:
             return states
@@ -94,8 +96,19 @@ class Network(nn.Module):
             return pooled
         return torch.cat([pooled, self.graph_encoder(batch.graphs)], dim=1)
 
-    def forward(self, batch: Batch) -> Tensor:
-        return self.head(self.embed(batch))  # type: ignore[no-any-return]
+    def score_links(self, states: Tensor, pairs: Tensor) -> Tensor:
+        """The logit of each pair in `[2, pairs]`."""
+        # Each adds its gradients in a fixed order only on that device.
+        select = torch.embedding if states.is_cuda else lambda x, rows: x.index_select(0, rows)
+        return self.head(*(select(states, end) for end in pairs))  # type: ignore[no-any-return]
+
+    def forward(self, batch: Batch, pairs: Tensor | None = None) -> Tensor:
+        """Evaluation is in float32 always, so that a score is the same on every device."""
+        lowered = self.training and self._trains_in_bfloat16
+        with torch.autocast(batch.graph.device.type, torch.bfloat16) if lowered else nullcontext():
+            states = self.embed(batch)
+            outputs = self.head(states) if pairs is None else self.score_links(states, pairs)
+        return outputs.float()  # type: ignore[no-any-return]
 
 
 def _build_stack(encoding: Encoding, config: Config) -> Any:

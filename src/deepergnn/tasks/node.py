@@ -15,19 +15,21 @@ from deepergnn.tasks.base import LabelTask, Model, Runner
 
 
 class NodeRunner(Runner):
+    """Processes share out the parts. With only one, each runs it for its share of the rows."""
+
     @cached_property
     def whole(self) -> Batch:
         return whole(self.tensors).to(self.device)
 
     @cached_property
     def _partitioner(self) -> Partitioner:
-        return Partitioner(self.tensors, self.config.partition, self.config.seed)
+        return Partitioner(self.tensors, self.config.partition, self.config.seed, self.team)
 
     def steps(
         self, model: Model, rows: Array, rng: np.random.Generator
     ) -> Iterator[tuple[Tensor, Array]]:
         for batch, places, found in self._cover(rows, self.config.parts, rng):
-            yield model(batch).index_select(0, places), rows[found]
+            yield self._outputs(model, batch, places), rows[found]
 
     @torch.no_grad()
     def apply(self, model: Model, rows: Array) -> Array:
@@ -36,28 +38,33 @@ class NodeRunner(Runner):
         votes = self.config.votes if parts > 1 else 1
         rng, total = np.random.default_rng(self.config.seed), None
         for draw in range(votes):
-            for batch, places, found in self._cover(rows, parts, rng, draw):
-                outputs = model(batch).index_select(0, places).cpu().numpy()
+            own = [
+                (found, self._outputs(model, batch, places).cpu().numpy())
+                for batch, places, found in self._cover(rows, parts, rng, draw)
+            ]
+            for found, outputs in (piece for share in self.team.gather(own) for piece in share):
                 if total is None:
                     total = np.zeros((len(rows), outputs.shape[1]), np.float32)
                 total[found] += outputs / votes
         assert total is not None
         return total
 
+    def _outputs(self, model: Model, batch: Batch, places: Array) -> Tensor:
+        return model(batch).index_select(0, torch.from_numpy(places).to(self.device))
+
     def _cover(
         self, rows: Array, parts: int, rng: np.random.Generator, draw: int = 0
-    ) -> Iterator[tuple[Batch, Tensor, Array]]:
-        """Each batch that holds some of `rows`: where they are in it, and where in `rows`."""
+    ) -> Iterator[tuple[Batch, Array, Array]]:
+        """This process's batches: where some of `rows` are in each, and where in `rows`."""
         if parts == 1:
-            yield self.whole, torch.from_numpy(rows).to(self.device), np.arange(len(rows))
+            found = np.arange(len(rows))[self.team.share(len(rows))]
+            yield self.whole, rows[found], found
             return
         position = np.full(len(self.tensors.graph_of_node), -1)
         position[rows] = np.arange(len(rows))
-        for batch, nodes in self._partitioner.parts(parts, rng, draw):
+        for batch, nodes in self._partitioner.parts(parts, rows, rng, draw):
             places = np.flatnonzero(position[nodes] >= 0)
-            if len(places):
-                on_device = torch.from_numpy(places).to(self.device)
-                yield batch.to(self.device), on_device, position[nodes[places]]
+            yield batch.to(self.device), places, position[nodes[places]]
 
 
 class NodeTask(LabelTask):

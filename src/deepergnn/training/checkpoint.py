@@ -65,8 +65,10 @@ def save_checkpoint(
     )
 
 
-def load_checkpoint(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> Record:
-    saved = load_tensors(path)
+def load_checkpoint(
+    saved: dict[str, Tensor], path: Path, network: nn.Module, optimiser: torch.optim.Optimizer
+) -> Record:
+    """`saved` is the content of `path`."""
 
     def group(name: str) -> dict[str, Tensor]:
         prefix = f"{name}/"

@@ -19,7 +19,15 @@ from deepergnn.settings import Config
 from deepergnn.tasks import Task
 from deepergnn.tasks.metrics import is_better
 from deepergnn.tasks.network import Network
-from deepergnn.training.checkpoint import Record, copy_weights, load_checkpoint, save_checkpoint
+from deepergnn.training.checkpoint import (
+    Record,
+    copy_weights,
+    load_checkpoint,
+    load_tensors,
+    save_checkpoint,
+)
+from deepergnn.training.device import own_random_state
+from deepergnn.training.replicas import averaging_gradients, copy_leaders_buffers
 
 _SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda done: 1.0,
@@ -29,11 +37,16 @@ _SCHEDULES: dict[str, Callable[[float], float]] = {
 
 
 @contextmanager
-def seeded(seed: int, epoch: int, device: torch.device) -> Iterator[np.random.Generator]:
-    """Seed PyTorch for a while, and leave the caller's random state as it was."""
+def seeded(
+    seed: int, epoch: int, device: torch.device, rank: int = 0
+) -> Iterator[np.random.Generator]:
+    """Seed PyTorch for a while, and leave the caller's random state as it was.
+
+    Processes get the same generator, for the order of the data, but their own dropout.
+    """
     rng = np.random.default_rng([seed, epoch])
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(int(rng.integers(2**63)))
+    with own_random_state(device):
+        torch.manual_seed(int(rng.integers(2**63)) + rank)
         yield rng
 
 
@@ -42,7 +55,7 @@ def learning_rate(config: Config, epoch: int) -> float:
 
 
 class Trainer:
-    """Goes on from `checkpoint` if that file exists."""
+    """Goes on from `checkpoint` if that file exists. Only a team's leader touches it."""
 
     def __init__(self, task: Task, network: Network, checkpoint: Path) -> None:
         self.task, self.network, self.config = task, network, task.config
@@ -51,8 +64,9 @@ class Trainer:
             network.parameters(), weight_decay=self.config.weight_decay, fused=True
         )
         self.record = Record()
-        if checkpoint.exists():
-            self.record = load_checkpoint(checkpoint, network, self._optimiser)
+        if saved := task.team.by_leader(lambda: checkpoint.exists() and load_tensors(checkpoint)):
+            self.record = load_checkpoint(saved, checkpoint, network, self._optimiser)
+        self._model = averaging_gradients(network, task.team, task.device)
 
     @property
     def finished(self) -> bool:
@@ -63,31 +77,36 @@ class Trainer:
     def run_epoch(self) -> dict[str, float]:
         """Train, validate and checkpoint; return the epoch's row of the history."""
         started, epoch = perf_counter(), len(self.record.history) + 1
-        lr = learning_rate(self.config, epoch)
+        lr, team = learning_rate(self.config, epoch), self.task.team
         for group in self._optimiser.param_groups:
             group["lr"] = lr
-        with seeded(self.config.seed, epoch, self.task.device) as rng:
+        with seeded(self.config.seed, epoch, self.task.device, team.rank) as rng:
             train_loss = self.train_epoch(epoch, rng)
+        copy_leaders_buffers(self.network, team)
         valid, valid_loss = self._validate(epoch)
         row = {"epoch": epoch, "train_loss": train_loss, "valid": valid, "valid_loss": valid_loss}
         self._note(row | {"lr": lr, "seconds": round(perf_counter() - started, 4)})
-        save_checkpoint(self._checkpoint, self.network, self._optimiser, self.record)
+        state = self.network, self._optimiser, self.record
+        team.by_leader(lambda: save_checkpoint(self._checkpoint, *state))
         return self.record.history[-1]
 
     def train_epoch(self, epoch: int, rng: np.random.Generator) -> float:
         """The training pass alone; returns its mean loss."""
         self.network.train()
-        total, terms = 0.0, 0
+        total, terms, team = 0.0, 0.0, self.task.team
         with torch.enable_grad():
-            for loss, count in self.task.losses(self.network, rng):
-                value = loss.item()
-                _check_finite(value, "training", epoch)
+            for loss, count in self.task.losses(self._model, rng):
+                summed, counted = team.total(loss.item() * count, count)
+                _check_finite(summed, "training", epoch)
                 self._optimiser.zero_grad()
-                loss.backward()
+                # Gradients are averaged over processes, but must be a mean over all the terms.
+                (
+                    loss if team.size == 1 else loss * (team.size * count / max(counted, 1))
+                ).backward()
                 if self.config.clip:
                     torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.config.clip)
                 self._optimiser.step()
-                total, terms = total + value * count, terms + count
+                total, terms = total + summed, terms + counted
         return total / max(terms, 1)
 
     def _validate(self, epoch: int) -> tuple[float, float]:

@@ -18,7 +18,9 @@ from deepergnn.graph import Graph
 from deepergnn.settings import Config
 from deepergnn.tasks.graph import EVALUATION_BATCHES
 from deepergnn.tasks.network import Network
+from deepergnn.team import ALONE, Team
 from deepergnn.terminal import log
+from deepergnn.training.device import own_random_state
 
 GIB = 2**30
 _PROBE = 128
@@ -26,6 +28,7 @@ _FLOAT = 4
 # The weights, their gradients, Adam's two moments, the best epoch's, and a checkpoint's copies.
 _COPIES_OF_WEIGHTS = 12
 _BYTES_TO_SORT_AN_EDGE = 48
+_BYTES_TO_PLACE_A_NODE = 56
 # The C allocator keeps freed blocks below this size, and they fragment.
 _SMALLEST_BLOCK_RETURNED = 2**25
 _CGROUP = Path("/sys/fs/cgroup")
@@ -41,12 +44,13 @@ class Costs:
     weights: float
 
 
-def plan_memory(data: Prepared, config: Config, device: torch.device) -> Config:
+def plan_memory(data: Prepared, config: Config, device: torch.device, team: Team = ALONE) -> Config:
     """Settle `recompute`, or refuse with the flags that would make the model fit."""
-    budget = config.memory * GIB if config.memory else available_memory(device)
+    sharing = team.local_size if device.type == "cpu" else 1
+    budget = config.memory * GIB if config.memory else available_memory(device) / sharing
     plain = replace(config, recompute=bool(config.recompute))
     costs = measure_costs(data, plain, device)
-    if (needed := estimate(data, plain, costs)) <= budget:
+    if (needed := estimate(data, plain, costs, team.size)) <= budget:
         if needed > GIB:
             log.info("Training needs about %.1f GiB of the %.1f free.", needed / GIB, budget / GIB)
         return plain
@@ -55,22 +59,22 @@ def plan_memory(data: Prepared, config: Config, device: torch.device) -> Config:
     if not plain.recompute and config.block != "reversible":
         lean = replace(config, recompute=True)
         lean_costs = measure_costs(data, lean, device)
-        if (lean_needed := estimate(data, lean, lean_costs)) <= budget:
+        if (lean_needed := estimate(data, lean, lean_costs, team.size)) <= budget:
             if config.recompute is None:
                 log.info("%s, so --recompute is on: %.3g GiB.", shortage, lean_needed / GIB)
                 return lean
             remedies.append("--recompute")
         if config.recompute is None:
             plain, costs = lean, lean_costs
-    remedies += _remedies(data, plain, costs, budget)
+    remedies += _remedies(data, plain, costs, budget, team.size)
     raise InputError(
         f"{shortage}. It would fit with {' or '.join(remedies) or 'a smaller --hidden'}. "
         "To try anyway, state the memory with --memory."
     )
 
 
-def estimate(data: Prepared, config: Config, costs: Costs) -> float:
-    """The peak, in bytes, above what the loaded data takes."""
+def estimate(data: Prepared, config: Config, costs: Costs, processes: int = 1) -> float:
+    """One process's peak, in bytes, above what the loaded data takes."""
     nodes, edges = data.dataset.num_nodes, data.tensors.edge_index.shape[1]
     attr, hidden = data.tensors.edge_attr, config.hidden or 0
     outputs = 3 * _FLOAT * sum(target.width for target in data.encoding.targets)
@@ -85,18 +89,20 @@ def estimate(data: Prepared, config: Config, costs: Costs) -> float:
         tensor = share * nodes * hidden * _FLOAT / (2 if config.block == "reversible" else 1)
         return total + (min(total, GIB) if tensor < _SMALLEST_BLOCK_RETURNED else 0)
 
-    fixed = _COPIES_OF_WEIGHTS * costs.weights
+    fixed, batch_size = _COPIES_OF_WEIGHTS * costs.weights, (config.batch_size or 1) / processes
     if config.task == "graph":
         largest = data.dataset.node_counts.max() / nodes
         shares = (
-            min((config.batch_size or 1) * batches / data.dataset.num_graphs + largest, 1)
+            min(batch_size * batches / data.dataset.num_graphs + largest, 1)
             for batches in (1, EVALUATION_BATCHES)
         )
         return fixed + max(step(s, s, training=not i) for i, s in enumerate(shares))
     if config.task == "link":
-        fixed += min(config.batch_size or 1, len(data.split.train)) * 14 * hidden * _FLOAT
+        fixed += min(batch_size, len(data.split.train)) * 14 * hidden * _FLOAT
     if max(config.parts, config.eval_parts) > 1:
-        fixed += edges * (64 if config.partition == "metis" else 16)
+        kept = 1 / min(parts for parts in (config.parts, config.eval_parts) if parts > 1)
+        fixed += nodes * _BYTES_TO_PLACE_A_NODE
+        fixed += edges * (64 if config.partition == "metis" else 32 * kept / processes)
     power = 2 if config.partition == "random" else 1
     return fixed + max(
         step(1 / parts, 1 / parts**power, training)
@@ -105,7 +111,7 @@ def estimate(data: Prepared, config: Config, costs: Costs) -> float:
 
 
 def measure_costs(data: Prepared, config: Config, device: torch.device) -> Costs:
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+    with own_random_state(device):
         network = Network(data.encoding, config).to(device)
         base, more_nodes, more_edges = (
             _kept_bytes(network, data.tensors.edge_attr, _PROBE * nodes, _PROBE * edges, config)
@@ -149,12 +155,14 @@ def _kept_bytes(
     return sum(tensor.untyped_storage().nbytes() for tensor in kept.values())
 
 
-def _remedies(data: Prepared, config: Config, costs: Costs, budget: float) -> list[str]:
+def _remedies(
+    data: Prepared, config: Config, costs: Costs, budget: float, processes: int
+) -> list[str]:
     """The least change to the batches or parts, and to the width, that is enough."""
 
     def fits(changed: Config, scale: float = 1.0) -> bool:
         scaled = Costs(*(cost * scale for cost in astuple(costs)))
-        return estimate(data, changed, scaled) <= budget
+        return estimate(data, changed, scaled, processes) <= budget
 
     factors = [2**power for power in range(1, 13)]
     batches: dict[str, Config] = {}

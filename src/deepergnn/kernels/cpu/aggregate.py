@@ -16,7 +16,7 @@ from deepergnn.kernels.cpu.reducers.softmax import DirectSoftmax, ShiftedSoftmax
 from deepergnn.kernels.cpu.runtime.compiler import static
 from deepergnn.kernels.cpu.runtime.memory import empty, zeros
 from deepergnn.kernels.cpu.runtime.threads import count_tasks, launch
-from deepergnn.kernels.spec import KEPT_PER_NODE, Aggregated, Aggregation, Operands
+from deepergnn.kernels.spec import Aggregated, Aggregation, Operands
 
 
 class _Method(NamedTuple):
@@ -33,6 +33,7 @@ _METHODS = {
     "softmax_sg": [_Method(DirectSoftmax, 1), _Method(ShiftedSoftmax, 2)],
     "powermean": [_Method(DirectPowerMean, 2), _Method(ShiftedPowerMean, 3)],
 }
+KEPT_PER_NODE = {"sum": 0, "max": 2, "min": 2, "softmax": 1, "softmax_sg": 1, "powermean": 1}
 _SIGNS = {"max": zeros(1).fill_(1), "min": zeros(1).fill_(-1)}
 
 

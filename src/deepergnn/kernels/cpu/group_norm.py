@@ -9,7 +9,15 @@ from deepergnn.kernels.cpu import group_norm_loops as loops
 from deepergnn.kernels.cpu.activation import finish_with
 from deepergnn.kernels.cpu.runtime.memory import empty, zeros
 from deepergnn.kernels.cpu.runtime.threads import launch_in_turn
-from deepergnn.kernels.spec import STATISTICS, Activation, Members, NormOperands
+from deepergnn.kernels.spec import (
+    GROUP_GRADS,
+    SLOPE,
+    STATISTICS,
+    Activation,
+    Members,
+    NormOperands,
+    fixed_statistics,
+)
 
 
 @lru_cache(maxsize=8)
@@ -40,8 +48,7 @@ def group_norm(
             1 if members is None else len(members.offsets) - 1, STATISTICS, x.shape[1]
         )
     else:
-        terms = [mean, variance, mean, torch.zeros_like(mean), (variance + eps).rsqrt()]
-        statistics = torch.stack(terms)[None]
+        statistics = fixed_statistics(mean, variance, eps)
     norm, groups, blocks = _arrange(operands, members, statistics, activation)
     measuring = [(loops.sum_pieces, blocks), (loops.join_pieces, groups)] if mean is None else []
     out = empty(*x.shape)
@@ -60,8 +67,8 @@ def group_norm_backward(
     x, weight, bias, _, fixed_mean, _ = operands
     norm, groups, blocks = _arrange(operands, members, statistics, activation)
     fixed = fixed_mean is not None
-    grads = loops.Grads(grad, zeros(groups, loops.GROUP_GRADS, x.shape[1]), empty(*x.shape), fixed)
+    grads = loops.Grads(grad, zeros(groups, GROUP_GRADS, x.shape[1]), empty(*x.shape), fixed)
     summing = [(loops.sum_piece_grads, blocks), (loops.join_piece_grads, groups)]
     only_activates = fixed and weight is None and bias is None
     launch_in_turn([*([] if only_activates else summing), (loops.apply_grads, blocks)], norm, grads)
-    return grads.of_x, *grads.of_groups.sum(0).unbind()[: loops.SLOPE]
+    return grads.of_x, *grads.of_groups.sum(0).unbind()[:SLOPE]

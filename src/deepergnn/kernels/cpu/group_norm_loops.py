@@ -11,12 +11,22 @@ from deepergnn.kernels.cpu.activation import Finish
 from deepergnn.kernels.cpu.runtime.buffer import Buffer, Tile, tile_at
 from deepergnn.kernels.cpu.runtime.compiler import inlined, inlined_methods
 from deepergnn.kernels.cpu.runtime.vector import LANES, Vector, at_least, multiply_add, splat, sqrt
-from deepergnn.kernels.spec import INVERSE_STD, MEAN, PIVOT, SHIFT, STATISTICS, VARIANCE
+from deepergnn.kernels.spec import (
+    BIAS_GRAD,
+    GROUP_GRADS,
+    INVERSE_STD,
+    MEAN,
+    MEAN_SCALE_GRAD,
+    OFFSET,
+    PIVOT,
+    SHIFT,
+    SLOPE,
+    STATISTICS,
+    VARIANCE,
+    WEIGHT_GRAD,
+)
 
 BLOCK = 64
-# What the backward pass holds for each group: three gradients, and two terms of that of x.
-GROUP_GRADS = 5
-WEIGHT_GRAD, BIAS_GRAD, MEAN_SCALE_GRAD, SLOPE, OFFSET = range(GROUP_GRADS)
 
 
 @inlined_methods

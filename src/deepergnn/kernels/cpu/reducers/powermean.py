@@ -16,11 +16,7 @@ from deepergnn.kernels.cpu.runtime.vector import (
     splat,
     where,
 )
-
-# Finite stand-ins for ln 0 and p = 0, which make the limits come out of the ordinary formulas.
-_LOG_OF_ZERO = -1e15
-_SMALLEST_P = 1e-20
-_SMALLEST_NORMAL = 1.2e-38
+from deepergnn.kernels.spec import LOG_OF_ZERO, SMALLEST_NORMAL, SMALLEST_P
 
 # Small gradients are divided by the total, so it may not be large. It may be as small as eps⁴.
 _MAX_EXPONENT = 40.0
@@ -30,12 +26,12 @@ _SMALLEST_DIRECT_P = 0.5  # the root multiplies the sum's error by 1 / p
 
 @inlined
 def _log_message(message: Vector) -> Vector:
-    return where(message < _SMALLEST_NORMAL, _LOG_OF_ZERO, log(message))
+    return where(message < SMALLEST_NORMAL, LOG_OF_ZERO, log(message))
 
 
 @inlined
 def _reciprocal(message: Vector) -> Vector:
-    return where(message < _SMALLEST_NORMAL, 0.0, 1.0 / message)
+    return where(message < SMALLEST_NORMAL, 0.0, 1.0 / message)
 
 
 @inlined_methods
@@ -103,7 +99,7 @@ class ShiftedPowerMean(Reducer):
 
     def parameter(self, tile: Tile) -> Vector:
         p = self.parameters[0, tile] if self.parameters.columns > 1 else splat(self.parameters[0])
-        return where(magnitude(p) < _SMALLEST_P, _SMALLEST_P, p)
+        return where(magnitude(p) < SMALLEST_P, SMALLEST_P, p)
 
     def single(self, message: Vector, p: Vector) -> State:
         return _log_message(message), splat(1.0), splat(1.0), splat(0.0)

@@ -1,0 +1,1 @@
+"""What the Triton kernels are written with. Nothing here knows about a particular layer."""

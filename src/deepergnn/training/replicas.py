@@ -1,0 +1,33 @@
+"""Keeps each process's copy of the network the same."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import distributed, nn
+
+from deepergnn.team import PATIENCE, Team
+
+
+def averaging_gradients(network: nn.Module, team: Team, device: torch.device) -> nn.Module:
+    """A model to train through. Every process must then run each step, if only on no rows."""
+    if team.size == 1:
+        return network
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    group = _nccl() if device.type == "cuda" else team.group
+    return nn.parallel.DistributedDataParallel(network, process_group=group)
+
+
+@cache
+def _nccl() -> Any:
+    return distributed.new_group(backend="nccl", timeout=PATIENCE)
+
+
+def copy_leaders_buffers(network: nn.Module, team: Team) -> None:
+    """The running statistics are the leader's, but the last step has changed the others'."""
+    if team.size > 1:
+        buffers = list(network.buffers())
+        leaders = team.by_leader(lambda: [buffer.cpu() for buffer in buffers])
+        for buffer, values in zip(buffers, leaders, strict=True):
+            buffer.copy_(values)
