@@ -101,8 +101,8 @@ def join_team() -> Team:
     if distributed.is_initialized():
         group = distributed.new_group(backend="gloo", timeout=PATIENCE)
     else:
-        store, rank, size = next(distributed.rendezvous("env://", timeout=PATIENCE))
-        store = distributed.PrefixStore(_name_attempt(store, rank, size), store)
+        store, rank, size = next(distributed.rendezvous("env://", timeout=PATIENCE))  # type: ignore[attr-defined]
+        store = distributed.PrefixStore(_name_attempt(store, rank, size), store)  # type: ignore[attr-defined]
         distributed.init_process_group("gloo", None, PATIENCE, size, rank, store)
         atexit.register(distributed.destroy_process_group)
         group = distributed.group.WORLD

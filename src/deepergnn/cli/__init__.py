@@ -41,7 +41,7 @@ class _Notes(logging.Handler):
 
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    command, *_ = (sys.argv[1:] if arguments is None else arguments) or [None]
+    command, *_ = (sys.argv[1:] if arguments is None else arguments) or [""]
     if is_follower() and command not in _SHARED_COMMANDS:
         return 0
     notes, level = _Notes(), log.level

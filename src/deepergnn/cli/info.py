@@ -9,7 +9,7 @@ def info(*, json: Switch = False) -> None:
     Args:
         json: Print one JSON object.
     """
-    from deepergnn.training.device import describe_machine
+    from deepergnn.runs.machine import describe_machine
 
     machine = describe_machine()
     if json:

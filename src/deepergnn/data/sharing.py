@@ -52,8 +52,8 @@ def share(data: Prepared | None, team: Team) -> Prepared:
     if data is None:
         dataset = Dataset(**parts["dataset"], ids=pl.DataFrame())
     else:
-        encoded = {"node_features": Features(), "edge_features": Features()}
-        dataset = replace(data.dataset, **parts["dataset"], **encoded)
+        dataset = replace(data.dataset, **parts["dataset"])
+        dataset = replace(dataset, node_features=Features(), edge_features=Features())
     tensors = Tensors(**parts["tensors"], problems=np.zeros(0, object))
     return Prepared(dataset=dataset, tensors=tensors, **parts["rest"])
 

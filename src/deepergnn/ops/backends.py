@@ -83,7 +83,7 @@ def can_fuse(device: torch.device, variant: Variant) -> bool:
 
 # What `torch.compiler.assume_constant_result` does, without its second of importing.
 for _function in (can_fuse, is_asynchronous):
-    _function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    _function._dynamo_marked_constant = True  # type: ignore[union-attr]
 
 
 def describe_backend(device: torch.device) -> str:

@@ -108,7 +108,7 @@ class Network(nn.Module):
         with torch.autocast(batch.graph.device.type, torch.bfloat16) if lowered else nullcontext():
             states = self.embed(batch)
             outputs = self.head(states) if pairs is None else self.score_links(states, pairs)
-        return outputs.float()  # type: ignore[no-any-return]
+        return outputs.float()
 
 
 def _build_stack(encoding: Encoding, config: Config) -> Any:

@@ -24,8 +24,8 @@ from deepergnn.kernels.spec import (
 def _arrange(operands: NormOperands, members: Members | None, statistics: Tensor) -> loops.Norm:
     x = operands.x
     # Made on the device: copying a list there would make the host wait.
-    groups = members or (torch.arange(2, device=x.device) * len(x), None)
-    return loops.Norm(*groups, x, operands.mean_scale, statistics)
+    offsets, rows = members or (torch.arange(2, device=x.device) * len(x), None)
+    return loops.Norm(offsets, rows, x, operands.mean_scale, statistics)
 
 
 def _launch_by_row(kernel: Any, tiling: Tiling, norm: loops.Norm, *arguments: Any) -> None:
