@@ -15,8 +15,9 @@ $(INSTALLED): requirements.txt pyproject.toml
 demo: $(INSTALLED)
 	$(BIN)/deepergnn demo
 
+# Idle threads must sleep, or the two test processes slow each other down.
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

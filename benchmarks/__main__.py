@@ -9,7 +9,17 @@ import torch
 import torch_geometric
 from llvmlite.binding import get_host_cpu_name
 
-from benchmarks import epochs, graph_norm, layer, memory, reversible, scaling, start_up, step
+from benchmarks import (
+    epochs,
+    graph_norm,
+    layer,
+    memory,
+    processes,
+    reversible,
+    scaling,
+    start_up,
+    step,
+)
 from benchmarks.measuring import DEVICE
 from deepergnn.ops.backends import describe_backend
 
@@ -22,6 +32,7 @@ TABLES = {
     "memory": memory.main,
     "scaling": scaling.main,
     "reversible": reversible.main,
+    "processes": processes.main,
     "start-up": start_up.main,
 }
 
@@ -40,6 +51,6 @@ print(
 )
 if DEVICE.type == "cuda":
     print(f"{torch.cuda.get_device_name()}, with the back end {describe_backend(DEVICE)}.")
-    print("The tables memory, scaling, reversible and start-up are measured on the CPU.")
+    print("The tables from memory on are measured on the CPU.")
 for name in arguments.tables or TABLES:
     TABLES[name](arguments.quick)

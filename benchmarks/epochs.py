@@ -1,5 +1,6 @@
 """A training epoch over many small graphs, batching included."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -107,16 +108,17 @@ def _backward(model: nn.Module, batch: Batch) -> Tensor:
 
 
 def _epoch(model: nn.Module, load: Callable[[], Iterable[Batch]]) -> Job:
+    """Warmed up on the first batches and on the short last one, which is compiled apart."""
     optimiser = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
 
-    def run(steps: int | None = None) -> None:
-        for batch in islice(load(), steps):
+    def run(batches: Iterable[Batch]) -> None:
+        for batch in batches:
             optimiser.zero_grad()
             _backward(model, batch)
             optimiser.step()
 
-    run(5)
-    return run
+    run([*islice(load(), 32), *deque(load(), maxlen=1)])
+    return lambda: run(load())
 
 
 def _compare(recipe: Recipe, quick: bool) -> list[object]:
@@ -146,6 +148,7 @@ def _compare(recipe: Recipe, quick: bool) -> list[object]:
         "compiled": _epoch(torch.compile(load(False), dynamic=True), loaders.theirs),
         "floor": floor(load(True).stack.layers, graphs, recipe.hidden, recipe.layers),
     }
+    jobs["floor"]()
     ours, eager, compiled, least = in_turns(jobs).values()
     shape = f"{recipe.layers} × {recipe.hidden}; {len(graphs):,} of {recipe.batch_size}"
     peers_times = eager.beside(ours), compiled.beside(ours)

@@ -16,7 +16,6 @@ from torch import Tensor, nn
 
 Job = Callable[[], object]
 DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
-_SHORTEST_TURN = 0.5  # seconds; a quicker job is repeated to fill a turn
 
 
 class Timing(NamedTuple):
@@ -56,14 +55,17 @@ def gpu_gigabytes(job: Job) -> float:
     return (torch.cuda.max_memory_allocated() - before) / 1e9
 
 
-def in_turns(jobs: Mapping[str, Job], turns: int = 2) -> dict[str, Timing]:
-    """The jobs must have been run once already, so that nothing is compiled on the clock."""
+def in_turns(jobs: Mapping[str, Job], turns: int = 2, shortest: float = 0.5) -> dict[str, Timing]:
+    """The jobs must have been run once already, so that nothing is compiled on the clock.
+
+    A job quicker than `shortest` seconds is timed again, repeated to fill them.
+    """
     samples: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(turns):
         for name, job in jobs.items():
             seconds = _time(job)
-            if seconds < _SHORTEST_TURN:
-                seconds = _time(job, round(_SHORTEST_TURN / seconds) + 1)
+            if seconds < shortest:
+                seconds = _time(job, round(shortest / seconds) + 1)
             samples[name].append(seconds)
     return {
         name: Timing(median(times), (max(times) - min(times)) / 2 / median(times))

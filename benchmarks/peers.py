@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.utils import scatter
 
+from benchmarks.measuring import DEVICE
+
 _NORMS = {"batch": nn.BatchNorm1d, "layer": nn.LayerNorm}
 
 
@@ -86,7 +88,7 @@ class GIN(nn.Module):
     def __init__(self, _: None, hidden: int, layers: int, out_channels: int, pool: str) -> None:
         super().__init__()
         self.pool, self.layers = pool, nn.ModuleList()
-        self.neighbours = [pyg.GINConv(nn.Identity())]  # in a list, to stay out of the state_dict
+        self.neighbours = [pyg.GINConv(nn.Identity()).to(DEVICE)]  # listed, to have no state_dict
         for _ in range(layers):
             stages = nn.Linear(hidden, hidden), pyg.GraphNorm(hidden), nn.ReLU()
             conv = pyg.GINConv(nn.Sequential(*stages, nn.Linear(hidden, hidden)))

@@ -86,7 +86,7 @@ def _contestants(problem: Problem) -> dict[str, tuple[Callable[..., nn.Module], 
     return found
 
 
-def _compare(problem: Problem) -> list[object]:
+def _compare(problem: Problem, quick: bool) -> list[object]:
     torch.compiler.reset()
     weights = copy.deepcopy(problem.model(dg.nn.DeeperGCN, **SOFTMAX).state_dict())
 
@@ -102,9 +102,11 @@ def _compare(problem: Problem) -> list[object]:
         check_agreement(name, results[name], results["eager"])
         jobs[name] = problem.step(load(build), graph)
     jobs["compiled"] = problem.step(torch.compile(load(peers.DeeperGCN)), problem.edge_index)
-    jobs["compiled"]()  # compiles; the check has warmed up the others
     jobs["floor"] = floor(model, [problem.graph], problem.workload.channels, problem.layers)
-    times = in_turns(jobs)
+    for name in ("compiled", "floor", "ours"):  # These compile; the check has warmed up the rest.
+        jobs[name]()
+    # The first step after a peer has filled the memory pays for the pages that it gave back.
+    times = in_turns(jobs, shortest=0.5 if quick else 5)
     ours = times["ours"]
     others = [
         times[name].beside(ours) if name in times else "–"
@@ -125,7 +127,7 @@ def _problems(quick: bool) -> Iterator[Problem]:
 
 def main(quick: bool) -> None:
     header = ["Graph (nodes; edges; channels)", "Layers", "deepergnn", "PyG", "PyG compiled"]
-    rows = (_compare(problem) for problem in _problems(quick))
+    rows = (_compare(problem, quick) for problem in _problems(quick))
     memory = ["GB: ours; PyG; compiled"] if DEVICE.type == "cuda" else []
     table("A training step", [*header, "DGL", "torch.sparse", "Floor", *memory], rows)
 

@@ -23,7 +23,7 @@ from deepergnn.errors import InputError
 
 _Value = TypeVar("_Value")
 # The others wait while one process reads the data. A dead process is noticed at once.
-PATIENCE = timedelta(hours=12)
+_PATIENCE = timedelta(hours=12)
 
 
 @dataclass(frozen=True)
@@ -79,15 +79,14 @@ class Team:
             distributed.broadcast_object_list(results, 0, self.group)
         return results[0]  # type: ignore[no-any-return]
 
-    def launchers(self) -> tuple[list[str], bool]:
-        """A tag for each `torchrun` behind the team, and whether one has restarted its workers."""
-        restarts, tag = os.environ.get("TORCHELASTIC_RESTART_COUNT"), None
-        if restarts is not None:
+    def launchers(self) -> list[str]:
+        """A tag for each `torchrun` behind the team, which stays when it restarts its workers."""
+        tag = ""
+        if "TORCHELASTIC_RUN_ID" in os.environ:
             parent = psutil.Process(os.getppid())
             identity = f"{socket.gethostname()} {parent.pid} {parent.create_time():.0f}"
             tag = hashlib.sha256(identity.encode()).hexdigest()[:16]
-        tags, counts = zip(*self.gather((tag, int(restarts or 0))), strict=True)
-        return sorted(set(tags) - {None}), any(counts)
+        return sorted(set(self.gather(tag)) - {""})
 
 
 ALONE = Team()
@@ -99,11 +98,11 @@ def join_team() -> Team:
     if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return ALONE
     if distributed.is_initialized():
-        group = distributed.new_group(backend="gloo", timeout=PATIENCE)
+        group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
     else:
-        store, rank, size = next(distributed.rendezvous("env://", timeout=PATIENCE))  # type: ignore[attr-defined]
+        store, rank, size = next(distributed.rendezvous("env://", timeout=_PATIENCE))  # type: ignore[attr-defined]
         store = distributed.PrefixStore(_name_attempt(store, rank, size), store)  # type: ignore[attr-defined]
-        distributed.init_process_group("gloo", None, PATIENCE, size, rank, store)
+        distributed.init_process_group("gloo", None, _PATIENCE, size, rank, store)
         atexit.register(distributed.destroy_process_group)
         group = distributed.group.WORLD
     local = int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))

@@ -46,6 +46,7 @@ def test_power_mean(values, p, expected, learn, dtype):
     out = module(x)
     # A logarithm near 69 has fewer digits after the point.
     tolerance = 5e-7 if 1e-3 < max(values) < 1e3 else 1e-5
+    tolerance *= 4 if x.is_cuda else 1  # A GPU's exp and division are approximate.
     assert out.item() == pytest.approx(expected, rel=tolerance, abs=0)
     assert all(
         grad.isfinite().all() for grad in torch.autograd.grad(out, [x, *module.parameters()])

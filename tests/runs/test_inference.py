@@ -11,6 +11,7 @@ from deepergnn.data import text
 from deepergnn.runs import inference
 from tests import samples
 from tests.samples import TINY, write
+from tests.support import on
 
 
 def shuffled(frame):
@@ -172,5 +173,7 @@ def test_the_head_of_an_embedding_is_the_prediction(trained):
     vectors = run.embed(data).select(pl.col("^emb_.*$")).to_torch()
     expected = run.predict(data)["prob_active_yes"].to_numpy()
     np.testing.assert_allclose(
-        run.model.head(vectors).sigmoid().detach()[:, 0], expected, atol=1e-5
+        on(run.model.head.weight.device, run.model.head)(vectors).sigmoid().detach()[:, 0],
+        expected,
+        atol=1e-5,
     )

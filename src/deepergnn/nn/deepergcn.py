@@ -144,8 +144,8 @@ class DeeperGCN(Model):
     def _embed(
         self, x: Tensor, graph: Graph, edge_attr: Tensor | None, groups: Groups | None
     ) -> Tensor:
-        x = x if self.encoder is None else self.encoder(x)
         state, stream = None, x.dtype
+        x = x if self.encoder is None else cast(self.encoder(x), stream)
         if self.virtual_start is not None and groups is not None:
             state = self.virtual_start.expand(groups.num_receivers, -1)
             x = add_to_members(x, state, groups)

@@ -11,6 +11,7 @@ from deepergnn.nn.aggregator_choice import Numbers
 from deepergnn.nn.aggregators import aggregate_with
 from deepergnn.nn.convolution import Convolution, sparse_weights
 from deepergnn.nn.linear import make_linear
+from deepergnn.ops.aggregation import aggregate
 from deepergnn.ops.dispatch import is_plain_eager, working_dtype
 from deepergnn.ops.edge_features import weights_of
 from deepergnn.ops.structure import is_sparse
@@ -36,7 +37,10 @@ def _normalise(graph: Graph, weights: Tensor, fill: float | None, merge: bool) -
         is_loop = senders == receivers
         loops = loops.index_put((torch.where(is_loop, senders, nodes),), weights)
         weights = torch.where(is_loop, 0, weights)
-    degrees = loops[:nodes].index_add(0, receivers, weights)
+    # Unlike `index_add` on a GPU, this adds in a fixed order.
+    ones = weights.new_ones(nodes, 1)
+    summed = aggregate(ones, graph, edge_weight=weights, aggr="sum", relu=False, eps=0)
+    degrees = loops[:nodes] + summed[:, 0]
     factors = torch.where(degrees == 0, 1, degrees).rsqrt() * (degrees != 0)
     loop_weights = None if fill is None else loops[:nodes] * factors.square()
     return _Propagation(factors[senders] * weights * factors[receivers], loop_weights)

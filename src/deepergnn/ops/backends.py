@@ -15,7 +15,7 @@ SETTING = "DEEPERGNN_BACKEND"
 _PACKAGES = {"numba": "cpu", "triton": "gpu"}
 _NATIVE = {"cpu": "numba", "cuda": "triton"}
 
-_log = logging.getLogger("deepergnn")
+_log = logging.getLogger(__name__)  # Unlike its parent, it is heard from every process of a team.
 _passed: set[tuple[torch.device, Variant]] = set()
 _failures: dict[torch.device, str] = {}
 

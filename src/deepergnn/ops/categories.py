@@ -6,8 +6,6 @@ import torch
 from torch import Tensor
 
 from deepergnn.indices import check_integers
-from deepergnn.ops.backends import is_asynchronous
-from deepergnn.ops.dispatch import is_plain_eager
 from deepergnn.ops.memo import remembered
 
 
@@ -19,17 +17,15 @@ def table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
         raise ValueError(
             f"categorical features must have {len(sizes)} columns, not shape {list(codes.shape)}"
         )
-    if is_plain_eager() and is_asynchronous(codes.device):
-        # Checked once. A bad code that is written behind PyTorch's back becomes NaN in the kernel.
-        limits, starts = remembered(codes, None, sizes, lambda: _checked_bounds(columns, sizes))
-        return torch.where((columns >= 0) & (columns < limits), columns + starts, -1).int()
     rows: Tensor = remembered(codes, codes, sizes, lambda: _table_rows(columns, sizes))
     return rows
 
 
-def _checked_bounds(codes: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
-    """Each column's size, and its first row in the stack."""
-    limits, starts = torch.tensor([sizes, [0, *accumulate(sizes[:-1])]], device=codes.device)
+@torch.library.custom_op("deepergnn::table_rows", mutates_args=())
+def _table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
+    limits, starts = torch.tensor(
+        [sizes, [0, *accumulate(sizes[:-1])]], device=codes.device
+    ).unbind()
     outside = (codes < 0) | (codes >= limits)
     if outside.any():
         row, column = outside.nonzero()[0].tolist()
@@ -37,12 +33,6 @@ def _checked_bounds(codes: Tensor, sizes: list[int]) -> tuple[Tensor, Tensor]:
             f"categorical feature {column} holds {int(codes[row, column])} in row {row}, "
             f"but has {sizes[column]} categories, numbered from 0"
         )
-    return limits, starts
-
-
-@torch.library.custom_op("deepergnn::table_rows", mutates_args=())
-def _table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
-    _, starts = _checked_bounds(codes, sizes)
     return (codes + starts).to(torch.int32, memory_format=torch.contiguous_format)
 
 

@@ -1,5 +1,6 @@
 """Going on with a run that was stopped, if nothing that matters has changed."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,12 +18,20 @@ from deepergnn.training.loop import Trainer
 _FREE_ON_RESUME = {
     "device", "precision", "memory", "recompute", "tensorboard", "split", *Files.names()
 }  # fmt: skip
+_seen: set[Path] = set()
 
 
-def was_started_by(folder: RunFolder, launchers: list[str]) -> bool:
-    """A restarted worker goes on only with its own run, never with one that it was refused."""
-    started = folder.manifest.get("launchers", []) if folder.manifest_file.exists() else []
-    return any(launcher in started for launcher in launchers)
+def is_restart(folder: RunFolder, launchers: list[str]) -> bool:
+    """Whether the run is that of an earlier worker of the same `torchrun`.
+
+    Its count of restarts cannot say: that misses some, and rises too when a run is refused.
+    """
+    is_new_here = folder.path not in _seen
+    _seen.add(folder.path)
+    try:
+        return is_new_here and any(tag in folder.manifest.get("launchers", []) for tag in launchers)
+    except InputError:  # No run, or a damaged one, which may still be overwritten.
+        return False
 
 
 def check_same_settings(folder: RunFolder, config: Config) -> None:

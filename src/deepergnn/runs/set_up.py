@@ -34,6 +34,7 @@ def set_up(source: Any, config: Config, team: Team = ALONE) -> tuple[Task, Netwo
         lambda: (None, config) if team.local_rank else _prepare(source, config, device, team)
     )
     decided = {k: v for k, v in settled.values().items() if k not in Files.names()}
+    decided["recompute"] = any(team.gather(settled.recompute))  # if any machine needs it
     settled = replace(settled, **team.by_leader(lambda: decided))
     data = share(own, team)
     task = TASKS[data.dataset.task](data, settled, device, team)

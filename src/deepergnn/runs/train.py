@@ -11,7 +11,7 @@ from deepergnn.runs.finish import finish
 from deepergnn.runs.folder import RunFolder
 from deepergnn.runs.identity import identify, save_split
 from deepergnn.runs.recipe import Recipe, format_recipe, merge_recipes, read_recipe
-from deepergnn.runs.resume import check_same_data, check_same_settings, reopen, was_started_by
+from deepergnn.runs.resume import check_same_data, check_same_settings, is_restart, reopen
 from deepergnn.runs.run import Run, load
 from deepergnn.runs.set_up import set_up
 from deepergnn.runs.tensorboard import tensorboard_log
@@ -46,13 +46,12 @@ def train(
     if resume and overwrite:
         raise InputError("Give either --resume or --overwrite.")
     folder, team = RunFolder(out), join_team()
-    launchers, restarted = team.launchers()
+    launchers = team.launchers()
 
     def open_folder() -> tuple[bool, list[Recipe]]:
-        own = restarted and was_started_by(folder, launchers)
-        resuming = (resume or own) and folder.manifest_file.exists()
+        resuming = (is_restart(folder, launchers) or resume) and folder.manifest_file.exists()
         if not resuming:
-            folder.check_free(overwrite, resume or restarted)
+            folder.check_free(overwrite, resume)
         saved = [folder.recipe()] if resuming else []
         return resuming, saved + ([] if recipe is None else [read_recipe(recipe)])
 
@@ -78,12 +77,13 @@ def train(
 def _start(folder: RunFolder, source: Any, task: Task, launchers: list[str]) -> None:
     data = task.data
     digest, order = identify(data.dataset, data.labels)
+    fingerprint = data.fingerprint()
     folder.clear()
     write_atomically(folder.config_file, format_recipe(source, task.config))
     save_split(folder, data.split, order)
     folder.write_manifest(
         {
-            "fingerprint": data.fingerprint(),
+            "fingerprint": fingerprint,
             "examples": digest,
             "threads": torch.get_num_threads(),
             "processes": task.team.size,

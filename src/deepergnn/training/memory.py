@@ -42,6 +42,7 @@ class Costs:
     kept_by_edge: float
     working_by_node: float
     weights: float
+    copied_inputs: float
 
 
 def plan_memory(data: Prepared, config: Config, device: torch.device, team: Team = ALONE) -> Config:
@@ -97,6 +98,8 @@ def estimate(data: Prepared, config: Config, costs: Costs, processes: int = 1) -
             for batches in (1, EVALUATION_BATCHES)
         )
         return fixed + max(step(s, s, training=not i) for i, s in enumerate(shares))
+    if min(config.parts, config.eval_parts) == 1:
+        fixed += costs.copied_inputs
     if config.task == "link":
         fixed += min(batch_size, len(data.split.train)) * 14 * hidden * _FLOAT
     if max(config.parts, config.eval_parts) > 1:
@@ -124,6 +127,7 @@ def measure_costs(data: Prepared, config: Config, device: torch.device) -> Costs
         kept_by_edge=(more_edges - base) / _PROBE,
         working_by_node=row * (2 + 4 * stages + 2 * len(config.aggr)),
         weights=_FLOAT * sum(parameter.numel() for parameter in network.parameters()),
+        copied_inputs=0 if device.type == "cpu" else sum(x.nbytes for x in data.tensors.nodes),
     )
 
 
@@ -161,7 +165,7 @@ def _remedies(
     """The least change to the batches or parts, and to the width, that is enough."""
 
     def fits(changed: Config, scale: float = 1.0) -> bool:
-        scaled = Costs(*(cost * scale for cost in astuple(costs)))
+        scaled = Costs(*(cost * scale for cost in astuple(costs)[:-1]), costs.copied_inputs)
         return estimate(data, changed, scaled, processes) <= budget
 
     factors = [2**power for power in range(1, 13)]

@@ -1,12 +1,16 @@
 """Keeps each process's copy of the network the same."""
 
+from datetime import timedelta
 from functools import cache
 from typing import Any
 
 import torch
 from torch import distributed, nn
 
-from deepergnn.team import PATIENCE, Team
+from deepergnn.team import Team
+
+# NCCL may not notice a dead machine before this. The long waits are all on gloo.
+_NCCL_TIMEOUT = timedelta(minutes=30)
 
 
 def averaging_gradients(network: nn.Module, team: Team, device: torch.device) -> nn.Module:
@@ -21,7 +25,7 @@ def averaging_gradients(network: nn.Module, team: Team, device: torch.device) ->
 
 @cache
 def _nccl() -> Any:
-    return distributed.new_group(backend="nccl", timeout=PATIENCE)
+    return distributed.new_group(backend="nccl", timeout=_NCCL_TIMEOUT)
 
 
 def copy_leaders_buffers(network: nn.Module, team: Team) -> None:

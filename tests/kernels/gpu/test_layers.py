@@ -9,7 +9,6 @@ from torch.profiler import ProfilerActivity, profile
 import deepergnn as dg
 from deepergnn.kernels.spec import Aggregation, Operands
 from deepergnn.ops import backends
-from deepergnn.ops.groups import membership
 from deepergnn.ops.self_check import check_kernels
 from tests import samples
 from tests.ops.test_dispatch import MODELS, inputs_for
@@ -17,6 +16,13 @@ from tests.support import assert_all_close, on, random_graph, randomise, with_gr
 
 # What makes the host wait for a GPU.
 WAITS = {"aten::_local_scalar_dense", "aten::equal", "aten::nonzero", "aten::bincount"}
+
+
+def is_on_device(event):
+    """The CPU's form of a device-side assertion reads its value."""
+    return event is not None and (
+        event.name == "aten::_assert_async" or is_on_device(event.cpu_parent)
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,10 +59,6 @@ def test_the_host_never_waits_and_the_bits_repeat(name, quick_triton_device):
     model = MODELS[name]().to(quick_triton_device)
     model.dropout = 0.5
     inputs = {key: value.to(quick_triton_device) for key, value in inputs_for(name).items()}
-    inputs |= {
-        "edge_index": dg.Graph(inputs["edge_index"]),
-        "batch": membership(inputs["batch"], 30),
-    }
 
     def gradients():
         torch.manual_seed(0)
@@ -65,7 +67,7 @@ def test_the_host_never_waits_and_the_bits_repeat(name, quick_triton_device):
     first = gradients()
     with profile(activities=[ProfilerActivity.CPU]) as recorded:
         second = gradients()
-    assert WAITS & {event.name for event in recorded.events()} == set()
+    assert WAITS & {event.name for event in recorded.events() if not is_on_device(event)} == set()
     assert all(map(torch.equal, first, second))
 
 
@@ -114,17 +116,36 @@ def test_offsets_past_32_bits(triton_device, tmp_path):
     assert out.tolist() == [[3.0] * channels]
 
 
-def test_a_bad_category_is_named_or_else_gives_nan(triton_device):
+def test_a_bad_category_is_named_and_a_bad_table_row_gives_nan(triton_device):
     embedding = dg.nn.CategoricalEmbedding([2, 3], 4).to(triton_device)
     codes = torch.tensor([[0, 2], [1, 0]], device=triton_device)
-    before = embedding(codes)
-    codes.data[0, 0] = 1  # PyTorch does not count writes through `.data`.
-    assert not embedding(codes).equal(before)
-    codes.data[0, 0] = 2
-    assert embedding(codes).isnan().all(1).tolist() == [True, False]
+    embedding(codes)
     codes[0, 0] = 2
     with pytest.raises(ValueError, match="feature 0 holds 2 in row 0"):
         embedding(codes)
+    loops, rows = torch.arange(3).expand(2, 3), torch.tensor([-1, 4, 5])
+    out = on(triton_device, dg.ops.aggregate)(
+        torch.ones(3, 4), loops, rows, aggr="sum", edge_matrix=embedding.weight
+    )
+    assert out.isnan().all(1).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_an_edge_index_that_is_changed_in_place(mode, triton_device):
+    with mode(), torch.device(triton_device):
+        x, edge_index = torch.tensor([[1.0], [2.0]]), torch.tensor([[0], [1]])
+        assert dg.ops.aggregate(x, edge_index, aggr="max", eps=0).tolist() == [[0], [1]]
+        edge_index[0] = 1
+        assert dg.ops.aggregate(x, edge_index, aggr="max", eps=0).tolist() == [[0], [2]]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU's failed assertion ends the process")
+def test_a_change_that_pytorch_does_not_count_is_an_error(triton_device):
+    x, edge_index = torch.ones(2, 1), torch.tensor([[0], [1]])
+    dg.ops.aggregate(x, edge_index, aggr="sum")
+    edge_index.data[0] = 1
+    with pytest.raises(RuntimeError, match="changed in place"):
+        dg.ops.aggregate(x, edge_index, aggr="sum")
 
 
 def test_under_torch_compile(quick_triton_device):
