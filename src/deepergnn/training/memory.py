@@ -165,7 +165,8 @@ def _remedies(
     """The least change to the batches or parts, and to the width, that is enough."""
 
     def fits(changed: Config, scale: float = 1.0) -> bool:
-        scaled = Costs(*(cost * scale for cost in astuple(costs)[:-1]), costs.copied_inputs)
+        scaled = Costs(*(cost * scale for cost in astuple(costs)))
+        scaled = replace(scaled, copied_inputs=costs.copied_inputs)
         return estimate(data, changed, scaled, processes) <= budget
 
     factors = [2**power for power in range(1, 13)]
