@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from deepergnn.data.batches import GraphBatches
+from deepergnn.data import batches
+from deepergnn.data.batches import GraphBatches, Groups, SortedGroups
 from deepergnn.data.partitions import Partitioner
 from tests import samples
 from tests.samples import prepared
@@ -22,6 +25,28 @@ def test_a_batch_holds_its_graphs_in_the_order_asked():
     assert bonds(batch.graph.edge_index, batch.edge_attr) == bonds(
         alone.edge_index, alone.edge_attr
     )
+
+
+@pytest.fixture(scope="module")
+def tensors():
+    nodes, edges = samples.communities()
+    return prepared(nodes, edges=edges, directed=True).tensors
+
+
+@given(
+    group_of_node=st.lists(st.integers(0, 6), min_size=90, max_size=90).map(np.array),
+    chosen=st.lists(st.integers(0, 7), max_size=8).map(lambda groups: np.array(groups, int)),
+    at_a_time=st.sampled_from([3, 50, 10_000]),
+)
+def test_sorting_once_gives_the_same_batches(
+    tensors, monkeypatch, group_of_node, chosen, at_a_time
+):
+    monkeypatch.setattr(batches, "_EDGES_AT_A_TIME", at_a_time)
+    copied, plain = (
+        kind(tensors, group_of_node, 8).select(chosen)[0] for kind in (SortedGroups, Groups)
+    )
+    for side in ("incoming", "outgoing"):
+        torch.testing.assert_close(getattr(copied.graph, side), getattr(plain.graph, side))
 
 
 @pytest.mark.parametrize(("method", "share"), [("random", 1 / 3), ("metis", 0.97)])

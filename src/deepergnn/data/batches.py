@@ -1,5 +1,6 @@
 """What a model sees in one step: some graphs, one part of a graph, or everything."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ from torch import Tensor
 from deepergnn.data.arrays import Array, offsets_of, owners, ranges
 from deepergnn.data.encoding import Tensors
 from deepergnn.data.features import Inputs
-from deepergnn.graph import Graph
+from deepergnn.graph import Adjacency, Graph
 
 _EDGES_AT_A_TIME = 2**20
+MOST_EDGES_KEPT_SORTED, BYTES_TO_KEEP_AN_EDGE_SORTED = 2**26, 16
 
 
 class Batch(NamedTuple):
@@ -63,19 +65,67 @@ class Groups:
     def select(self, groups: Array) -> tuple[Batch, Array]:
         """The groups side by side, each a graph of the batch; and the nodes that they hold."""
         node_counts = self._node_offsets[groups + 1] - self._node_offsets[groups]
-        edge_counts = self._edge_offsets[groups + 1] - self._edge_offsets[groups]
         nodes = self._nodes[ranges(self._node_offsets[groups], node_counts)]
-        edges = self._edges[ranges(self._edge_offsets[groups], edge_counts)]
-        starts = np.repeat(offsets_of(node_counts)[:-1], edge_counts)
-        edge_index = self._place[self._edge_index[:, edges]] + starts
         attr = self._tensors.edge_attr
         batch = Batch(
             self._tensors.nodes.take(torch.from_numpy(nodes)),
-            Graph(torch.from_numpy(edge_index), len(nodes)),
-            None if attr is None else attr.index_select(0, torch.from_numpy(edges)),
+            self._graph(groups, nodes, offsets_of(node_counts)),
+            None if attr is None else attr.index_select(0, torch.from_numpy(self._inside(groups))),
             torch.from_numpy(owners(node_counts)),
         )
         return batch, nodes
+
+    def _edge_counts(self, groups: Array) -> Array:
+        return np.asarray(self._edge_offsets[groups + 1] - self._edge_offsets[groups])
+
+    def _inside(self, groups: Array) -> Array:
+        return self._edges[ranges(self._edge_offsets[groups], self._edge_counts(groups))]
+
+    def _graph(self, groups: Array, nodes: Array, starts: Array) -> Graph:
+        """`starts` says where each group's nodes begin in `nodes`."""
+        shifts = np.repeat(starts[:-1], self._edge_counts(groups))
+        edge_index = self._place[self._edge_index[:, self._inside(groups)]] + shifts
+        return Graph(torch.from_numpy(edge_index), len(nodes))
+
+
+class SortedGroups(Groups):
+    """For groups that are selected again and again: edges are sorted once, and then copied."""
+
+    def __init__(self, tensors: Tensors, group_of_node: Array, num_groups: int) -> None:
+        super().__init__(tensors, group_of_node, num_groups)
+        # By receiver and by sender: neighbours and edge ids, counted within their group.
+        self._lists = np.empty((2, 2, len(self._edges)), np.int32)
+        self._degrees = np.empty((2, len(group_of_node)), np.int32)
+        piece_of_group = self._edge_offsets[:-1] // _EDGES_AT_A_TIME
+        for groups in np.split(np.arange(num_groups), np.flatnonzero(np.diff(piece_of_group)) + 1):
+            if len(groups):
+                self._sort(groups)
+
+    def _sort(self, groups: Array) -> None:
+        """The groups are consecutive."""
+        span = slice(groups[0], groups[-1] + 2)
+        starts = [offsets[span] for offsets in (self._node_offsets, self._edge_offsets)]
+        nodes, edges = (slice(offsets[0], offsets[-1]) for offsets in starts)
+        shifts = np.stack([offsets - offsets[0] for offsets in starts])
+        graph = super()._graph(groups, self._nodes[nodes], shifts[0])
+        by_edge = np.repeat(shifts[:, :-1], self._edge_counts(groups), axis=1)
+        for side, adjacency in enumerate((graph.incoming, graph.outgoing)):
+            self._lists[side, :, edges] = torch.stack(adjacency[1:]).numpy() - by_edge
+            self._degrees[side, self._nodes[nodes]] = adjacency.degrees().numpy()
+
+    def _graph(self, groups: Array, nodes: Array, starts: Array) -> Graph:
+        places = offsets_of(self._edge_counts(groups))
+        shifts = np.stack([starts, places], axis=1).astype(np.int32)[..., None]
+        lists = np.empty((2, 2, places[-1]), np.int32)
+        spans = zip(
+            self._edge_offsets[groups].tolist(), pairwise(places.tolist()), shifts, strict=False
+        )
+        for first, (start, stop), shift in spans:
+            np.add(self._lists[..., first : first + stop - start], shift, lists[..., start:stop])
+        sides = zip(self._degrees[:, nodes], lists, strict=True)
+        return Graph._trusting(
+            *(Adjacency(*map(torch.from_numpy, (offsets_of(n), *own))) for n, own in sides)
+        )
 
 
 def _edges_inside(edge_index: Array, group_of_node: Array) -> Array:
@@ -90,7 +140,8 @@ def _edges_inside(edge_index: Array, group_of_node: Array) -> Array:
 class GraphBatches:
     def __init__(self, tensors: Tensors) -> None:
         self._graphs = tensors.graphs
-        self._groups = Groups(tensors, tensors.graph_of_node.numpy(), len(tensors.graphs.numbers))
+        kind = SortedGroups if tensors.edge_index.shape[1] <= MOST_EDGES_KEPT_SORTED else Groups
+        self._groups = kind(tensors, tensors.graph_of_node.numpy(), len(tensors.graphs.numbers))
 
     def of(self, graphs: Array) -> Batch:
         """The given graphs, in their order."""
