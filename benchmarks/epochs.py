@@ -60,7 +60,7 @@ class Loaders:
     """The training graphs, in the same order through our batching and through PyG's."""
 
     def __init__(self, recipe: Recipe, most_batches: int | None) -> None:
-        config = Config()
+        config = Config(defaults="plain")
         data, _ = prepare(read_dataset(workloads.data_file(recipe.file), config), config)
         self.sizes, self.size = data.encoding.node_sizes, recipe.batch_size
         self.labels = torch.from_numpy(data.labels[:, 0]).long()

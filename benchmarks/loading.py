@@ -62,12 +62,13 @@ def measure(case: str, folder: Path) -> dict[str, float]:
     from deepergnn.settings import Config
 
     def load(name: str, batches, **settings) -> None:
-        config = Config(**settings)
+        config = Config(defaults="plain", **settings)
         batches(prepare(read_dataset(folder / name, config), config)[0].tensors)
 
     if case == "predict":
         write_molecules(folder / "few.csv", 200)
-        run = dg.train(folder / "few.csv", out=folder / "run", epochs=1, layers=3, hidden=32)
+        model = {"layers": 3, "hidden": 32, "defaults": "plain"}
+        run = dg.train(folder / "few.csv", out=folder / "run", epochs=1, **model)
     work = {
         "edge-list": lambda: load("edges.csv", whole),
         "node-table": lambda: load("nodes.csv", whole, edges=folder / "edges.csv"),

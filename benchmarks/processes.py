@@ -48,16 +48,24 @@ def _cost(work: Callable[[], object]) -> str:
 def measure(path: Path, parts: int) -> dict[str, str]:
     """Runs in each process."""
     team, made, rng = join_team(), [], np.random.default_rng(0)
-    config = Config(device="cpu", parts=parts, eval_parts=parts, aggr="softmax_sg", t=0.1, **RECIPE)
+    config = Config(
+        device="cpu",
+        parts=parts,
+        eval_parts=parts,
+        aggr="softmax_sg",
+        t=0.1,
+        defaults="plain",
+        **RECIPE,
+    )
     costs = {"prepare": _cost(lambda: made.extend(set_up(path, config, team)))}
     task, network = made
-    data, trainer = task.data, Trainer(task, network, path.with_name("checkpoint"))
+    data, trainer = task.data, Trainer(task, network)
     arrays = [*data.tensors.nodes, data.tensors.edge_index, data.tensors.graph_of_node]
     arrays += [data.dataset.edges, data.labels, *data.split]
     costs["data"] = f"{sum(array.nbytes for array in arrays) / 1e9:.2f} GB"
     cut = Partitioner(data.tensors, "random", 0, team).parts(parts, data.split.train, rng)
     costs["cut"] = _cost(lambda: all(cut))
-    next(task.losses(network, rng))[0].backward()  # compiles the kernels
+    next(task.steps(rng))(network)[0].backward()  # compiles the kernels
     return costs | {"epoch": _cost(lambda: trainer.train_epoch(1, rng))}
 
 

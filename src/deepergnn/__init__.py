@@ -6,6 +6,8 @@ Names load on first use, so that importing the package and `--help` do not wait 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from deepergnn.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from deepergnn import nn, ops
     from deepergnn.data.summary import inspect
@@ -14,8 +16,9 @@ if TYPE_CHECKING:
     from deepergnn.nn.accelerate import accelerate
     from deepergnn.runs.run import Run, load, report
     from deepergnn.runs.train import train
+    from deepergnn.studies.running import study
+    from deepergnn.studies.tuning import tune
 
-__version__ = "0.1.0"
 __all__ = [
     "Graph",
     "InputError",
@@ -26,7 +29,9 @@ __all__ = [
     "nn",
     "ops",
     "report",
+    "study",
     "train",
+    "tune",
 ]
 
 _SUBPACKAGES = ("nn", "ops")
@@ -38,7 +43,9 @@ _HOMES = {
     "inspect": "deepergnn.data.summary",
     "load": "deepergnn.runs.run",
     "report": "deepergnn.runs.run",
+    "study": "deepergnn.studies.running",
     "train": "deepergnn.runs.train",
+    "tune": "deepergnn.studies.tuning",
 }
 
 

@@ -18,7 +18,7 @@ Aggregator = Literal[
     "sum", "add", "mean", "max", "min", "softmax", "softmax_sg", "powermean", "power",
     "softmax_sum", "powermean_sum",
 ]  # fmt: skip
-Derivation = Literal["none", "degree", "edges", "embedding"]
+Derivation = Literal["none", "degree", "edges", "embedding", "constant"]
 Names = tuple[str, ...]
 
 
@@ -116,8 +116,13 @@ class Preparation(_Checked):
     scale: bool = _setting(True, "Scale numeric features by the training rows.")
     self_loops: bool = _setting(False, "Add an edge from each node to itself.")
     derive: Derivation | None = _setting(
-        None, "Add node inputs: the degree, the summed edge features, or a learned vector."
+        None, "Add node inputs: the degree, the summed edge features, a learned vector, or a 1."
     )
+    log_degree: bool | None = _setting(None, "With --derive, also add the logarithm of the degree.")
+    edge_features: bool = _setting(True, "Use the edges' features.")
+    node_attributes: bool = _setting(True, "Use the nodes' unnamed numbers, such as TU's.")
+    descriptors: bool | None = _setting(None, "Add 59 RDKit descriptors of each molecule.")
+    fingerprints: bool | None = _setting(None, "Add each molecule's Morgan fingerprint.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,12 +136,16 @@ class Architecture(_Checked):
         None, "The normalisation."
     )
     dropout: float | None = _setting(None, "The dropout rate.", 0, 0.99)
-    pool: Literal["mean", "sum", "max"] = _setting("mean", "How nodes are pooled into a graph.")
+    input_dropout: float | None = _setting(None, "The dropout rate of numeric inputs.", 0, 0.99)
+    logit_dropout: float = _setting(0.0, "The dropout rate of the outputs.", 0, 0.99)
+    pool: Literal["mean", "sum", "max"] | None = _setting(
+        None, "How nodes are pooled into a graph."
+    )
     final_activation: bool | None = _setting(None, "End the stack with a ReLU.")
     recompute: bool | None = _setting(
         None, "Save memory by recomputing layers in the backward pass; by default, when needed."
     )
-    aggr: tuple[Aggregator, ...] = _setting(("softmax",), "The aggregator; repeat it to combine.")
+    aggr: tuple[Aggregator, ...] = _setting((), "The aggregator; repeat it to combine.")
     block: Literal["res+", "res", "plain", "dense", "reversible"] = _setting(
         "res+", "How layers are joined."
     )
@@ -148,10 +157,27 @@ class Architecture(_Checked):
     learn_y: bool = _setting(False, "Learn y in each layer.")
     msg_norm: bool = _setting(False, "Use MsgNorm.")
     learn_msg_scale: bool = _setting(False, "Learn MsgNorm's scale s.")
-    update: Literal["add", "concat"] = _setting("add", "How a node meets its neighbourhood.")
+    update: Literal["add", "concat"] | None = _setting(None, "How a node meets its neighbourhood.")
     mlp_layers: int | None = _setting(None, "The Linear layers in a convolution.", 1, 16)
     virtual_node: bool = _setting(False, "Join each graph's nodes through a virtual node.")
     learn_eps: bool = _setting(False, "Learn GIN's ε.")
+    input_encoder: bool = _setting(True, "Map the node inputs to --hidden channels first.")
+    category_width: int = _setting(
+        0, "Embed node categories this wide, and join them to the numbers; 0 adds them.", 0, 16_384
+    )
+    shared_edge_encoder: bool = _setting(
+        False, "Pass numeric edge features through one Linear that all layers share."
+    )
+    pair_features: bool | None = _setting(
+        None, "Also score a link by its ends' common neighbours and degrees."
+    )
+    smoothing: int | None = _setting(
+        None,
+        "Spread a node task's outputs along the edges this many times, as APPNP does.",
+        0,
+        1000,
+    )
+    ensemble: int = _setting(1, "Train this many networks, and predict their mean.", 1, 1000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,10 +190,16 @@ class Optimisation(_Checked):
     schedule: Literal["constant", "linear", "cosine"] = _setting(
         "constant", "How the learning rate falls to 0."
     )
-    weight_decay: float = _setting(0.0, "Adam's L2 penalty.", 0, 1e30)
+    weight_decay: float | None = _setting(None, "Adam's L2 penalty.", 0, 1e30)
     clip: float | None = _setting(None, "The largest gradient norm; 0 for no limit.", 0)
     class_weights: Literal["none", "balanced"] = _setting(
         "none", "Weigh each class by the inverse of its frequency."
+    )
+    flag_steps: int = _setting(0, "FLAG's adversarial passes in each step; 3 is usual.", 0, 100)
+    flag_size: float = _setting(1e-3, "How far each of FLAG's passes shifts the inputs.", 0, 1e30)
+    hide_links: bool | None = _setting(None, "A step's own links carry no messages in it.")
+    average: int | None = _setting(
+        None, "Score and keep a running mean of the weights of about this many epochs.", 1
     )
     patience: int = _setting(0, "Stop after this many epochs with no gain; 0 for never.", 0)
     metric: str | None = _setting(None, "accuracy, rocauc, ap, rmse, mae, mrr or hits@K.")
@@ -180,6 +212,12 @@ class Optimisation(_Checked):
     precision: Literal["32", "bf16"] = _setting("32", "The matrix products' format in training.")
     memory: float | None = _setting(
         None, "The GiB that each process may use; by default, what is free.", 1e-6
+    )
+    defaults: Literal["tuned", "plain"] = _setting(
+        "tuned", "Fill open settings by the kind of data, or plainly, with no extra inputs."
+    )
+    log_test: bool = _setting(
+        False, "Also score the test rows each epoch. Nothing is chosen by it."
     )
     tensorboard: bool = _setting(False, "Also log to RUN/tensorboard.")
 

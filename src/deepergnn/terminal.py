@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing import parent_process
 from time import monotonic
 
 from rich.console import Console
@@ -20,6 +21,16 @@ def is_follower() -> bool:
 
 
 log.addFilter(lambda record: not is_follower())
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For work that would only repeat its notes and warnings."""
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = was_disabled
 
 
 class Meter:
@@ -55,6 +66,6 @@ def progress(title: str, total: int | None = None, done: int = 0) -> Iterator[Me
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=is_follower() or not console.is_terminal,
+        disable=is_follower() or parent_process() is not None or not console.is_terminal,
     ) as bar:
         yield Meter(bar, title, total, done)

@@ -100,3 +100,10 @@ def test_help_loads_nothing_heavy():
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "cyclopts" in loaded
     assert not loaded & {"torch", "rdkit", "polars", "matplotlib", "numpy", "numba"}
+
+
+def test_recipes_are_listed_and_printed(command):
+    assert "deepergcn-arxiv          DeeperGCN on ogbn-arxiv" in command("recipes").out
+    assert "layers = 28" in command("recipes deepergcn-arxiv").out
+    assert "[grid]" in command("recipes graphnorm-tu").out
+    assert "Did you mean 'deepergcn-ppa'" in command("recipes deepergcn-pa", status=2).err

@@ -85,7 +85,7 @@ def test_the_gradients_are_those_of_one_process(name, pair):
 def test_a_step_on_two_parts_weighs_each_by_its_labels(pair):
     task, network = worker.start("two parts", ALONE)
     with seeded(0, 1, task.device) as rng:
-        losses = list(task.losses(network, rng))
+        losses = [step(network) for step in task.steps(rng)]
     assert len({count for _, count in losses}) == 2
     (sum(loss * count for loss, count in losses) / len(task.data.split.train)).backward()
     expected = {name: parameter.grad for name, parameter in network.named_parameters()}

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +28,7 @@ CASES = {
     "recompute": (GRAPHS[0], GRAPHS[1] | {"recompute": True, "virtual_node": True}),
     "reversible": (GRAPHS[0], GRAPHS[1] | {"block": "reversible", "batch_size": 33}),
     "gin": (GRAPHS[0], GRAPHS[1] | {"conv": "gin", "norm": "graph", "batch_size": 95}),
+    "ensemble": (GRAPHS[0], GRAPHS[1] | {"ensemble": 2, "flag_steps": 2, "flag_size": 0.0}),
     "nodes": (NODES, {"edges": EDGES, "class_weights": "balanced"}),
     "links": (EDGES, {"batch_size": 201, "negatives": 501, "metric": "rocauc"}),
 }
@@ -48,9 +48,8 @@ def start(name, team):
 
 
 def last_gradients(task, network):
-    with tempfile.TemporaryDirectory() as folder:
-        Trainer(task, network, Path(folder) / "checkpoint").run_epoch()
-    return {name: parameter.grad for name, parameter in network.named_parameters()}
+    Trainer(task, network).run_epoch()
+    return {name: parameter.grad for name, parameter in network.members[-1].named_parameters()}
 
 
 def train(name, out):

@@ -25,6 +25,21 @@ def test_parameter_counts_are_the_leaderboards():
     assert count_parameters(atoms, pcba) == 5_550_208 + newer_atom_row
 
 
+@pytest.mark.parametrize("options", [{}, {"recompute": True}, {"block": "reversible"}], ids=str)
+def test_a_shared_edge_encoder_is_composed_with_each_layers_own(options):
+    options = {"edge_dim": 3, "shared_edge_encoder": True, "norm": "layer", **options}
+    model = randomise(dg.nn.DeeperGCN(5, 8, 3, 2, **options))
+    inputs = {"x": torch.randn(30, 5), "edge_index": random_graph()}
+    inputs["edge_attr"] = torch.randn(120, 3)
+    listed, widths = copy.deepcopy(model), []
+    shared = {module.shared for module in listed.modules() if hasattr(module, "shared")}
+    assert len(shared) == 1
+    shared.pop().register_forward_hook(lambda module, given, out: widths.append(out.shape))
+    composed, plain = (with_gradients(m, inputs, torch.float32, m) for m in (model, listed))
+    assert widths[0] == (120, 8)
+    assert_all_close(composed, plain, 2e-4)
+
+
 def pyg_conv(conv):
     theirs = pyg.GENConv(conv.in_channels, 6, num_layers=1, bias=True)
     theirs.load_state_dict(conv.state_dict())

@@ -164,7 +164,7 @@ def test_an_input_is_never_the_output_and_a_failure_keeps_the_old_file(trained, 
 def test_embeddings_have_a_row_an_example(trained, name, rows):
     run, data, files = trained(name)
     vectors = run.embed(data, **files).select(pl.col("^emb_.*$"))
-    assert vectors.shape == (rows, 16)
+    assert vectors.shape == (rows, 32 if name == "classes" else 16)  # with its descriptors
     assert vectors.n_unique() >= 5
 
 
@@ -173,7 +173,7 @@ def test_the_head_of_an_embedding_is_the_prediction(trained):
     vectors = run.embed(data).select(pl.col("^emb_.*$")).to_torch()
     expected = run.predict(data)["prob_active_yes"].to_numpy()
     np.testing.assert_allclose(
-        on(run.model.head.weight.device, run.model.head)(vectors).sigmoid().detach()[:, 0],
+        on(next(run.model.parameters()).device, run.model.head)(vectors).sigmoid().detach()[:, 0],
         expected,
         atol=1e-5,
     )

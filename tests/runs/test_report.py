@@ -34,7 +34,7 @@ class Page(HTMLParser):
         ("classes", ["Confusion matrix", "the commonest class"], ["ROC", "precision"]),
         ("numbers", ["the training mean"], ["measured", "predicted"]),
         ("nodes", ["Confusion matrix", "green"], ["ROC", "blue"]),
-        ("links", ["common neighbours", "non-edges ranked as high"], ["ROC"]),
+        ("links", ["Adamic–Adar", "non-edges ranked as high"], ["ROC"]),
     ],
 )
 def test_the_page_is_self_contained_and_shows_the_results(trained, name, written, drawn):

@@ -29,8 +29,8 @@ def test_votes_average_over_different_partitions():
 
 def test_an_epoch_on_parts_trains_each_row_once_and_redraws_them():
     rows, rng, parts = np.arange(0, 90, 2), np.random.default_rng(0), runner(parts=4)
-    epochs = [list(parts.steps(own_feature_and_degree, rows, rng)) for _ in range(2)]
+    epochs = [list(parts.steps(rows, rng)) for _ in range(2)]
     assert sorted(np.concatenate([found for _, found in epochs[0]])) == rows.tolist()
     assert epochs[0][0][1].tolist() != epochs[1][0][1].tolist()
-    for outputs, found in epochs[0]:
-        assert outputs[:, 0].equal(parts.tensors.nodes.numbers[found, 0])
+    for forward, found in epochs[0]:
+        assert forward(own_feature_and_degree)[:, 0].equal(parts.tensors.nodes.numbers[found, 0])

@@ -4,6 +4,7 @@ import torch
 import deepergnn as dg
 from deepergnn.errors import DivergedError
 from deepergnn.tasks.node import NodeTask
+from deepergnn.training.checkpoint import load_tensors
 from tests import samples
 from tests.samples import TINY
 
@@ -50,6 +51,19 @@ def test_the_saved_weights_are_the_best_epochs(train):
     torch.testing.assert_close(
         train(epochs=best, **settings).model.state_dict(), weights, rtol=0, atol=0
     )
+
+
+def test_the_average_is_scored_but_training_goes_on_from_the_last_weights(train):
+    def weights_after(epochs, average):
+        run = train(epochs=epochs, average=average, lr=0.05)
+        return run, load_tensors(run.path / "checkpoint.safetensors")
+
+    name = "head.weight"
+    third, fourth = (weights_after(epochs, 1)[1][f"weights/{name}"] for epochs in (3, 4))
+    run, saved = weights_after(4, 5)
+    assert saved[f"weights/{name}"].equal(fourth)
+    torch.testing.assert_close(saved[f"average/{name}"], 0.25 * third + 0.75 * fourth)
+    assert run.metrics["valid"] == run.history["valid"].max()
 
 
 def test_weight_decay_shrinks_the_weights(train):

@@ -9,13 +9,25 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from deepergnn import __version__
-from deepergnn.cli import demo, embed, evaluate, info, inspect, predict, report, train
+from deepergnn.cli import (
+    demo,
+    embed,
+    evaluate,
+    info,
+    inspect,
+    predict,
+    recipes,
+    report,
+    study,
+    train,
+    tune,
+)
 from deepergnn.errors import InputError
 from deepergnn.terminal import is_follower, log
+from deepergnn.version import __version__
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
-_SHARED_COMMANDS = ("train", "demo")
+_SHARED_COMMANDS = ("train", "demo", "study")
 _SECONDS_FOR_THE_LEADER = 10
 
 app = App(
@@ -27,7 +39,8 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for position, module in enumerate((demo, inspect, train, predict, evaluate, embed, report, info)):
+_COMMANDS = (demo, inspect, train, predict, evaluate, embed, report, recipes, study, tune, info)
+for position, module in enumerate(_COMMANDS):
     app.command(getattr(module, module.__name__.rpartition(".")[2]), sort_key=position)
 
 

@@ -7,6 +7,8 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Group, Parameter
 
+from deepergnn.settings import Architecture, Files, Optimisation, Preparation, Reading
+
 Command = TypeVar("Command", bound=Callable[..., None])
 Switch = Annotated[bool, Parameter(negative=(), show_default=False)]
 
@@ -39,6 +41,11 @@ def with_flags(**groups: Any) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def with_training_flags(command: Command) -> Command:
+    groups = {"files": Files, "columns": Reading, "preparation": Preparation}
+    return with_flags(**groups, model=Architecture, training=Optimisation)(command)
 
 
 def print_scores(metrics: dict[str, Any]) -> None:

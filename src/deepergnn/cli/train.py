@@ -1,14 +1,11 @@
 from typing import Any
 
 import deepergnn as dg
-from deepergnn.cli.flags import Switch, print_scores, with_flags
-from deepergnn.settings import Architecture, Files, Optimisation, Preparation, Reading
+from deepergnn.cli.flags import Switch, print_scores, with_training_flags
 from deepergnn.terminal import is_follower
 
 
-@with_flags(
-    files=Files, columns=Reading, preparation=Preparation, model=Architecture, training=Optimisation
-)
+@with_training_flags
 def train(
     data: str | None = None,
     /,
@@ -24,7 +21,7 @@ def train(
     Args:
         data: A file, a folder, or a public data set's name.
         out: The run folder.
-        recipe: A TOML file of settings, such as RUN/config.toml. Flags beat it.
+        recipe: A name from `deepergnn recipes`, or a file such as RUN/config.toml. Flags beat it.
         resume: Go on from the last finished epoch.
         overwrite: Replace the run that the folder holds.
     """

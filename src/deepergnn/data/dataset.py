@@ -28,6 +28,7 @@ class Features:
     Attributes:
         columns: A user's columns, each numeric or categorical.
         categorical: The columns that are categories even if they look like numbers.
+        vocabularies: For a column whose categories are part of a benchmark, all of them.
         matrix: `[rows, k]` numbers without names.
         codes: `[rows, len(sizes)]` categories already numbered, such as OGB's atom features.
         bags: A list of feature ids a row.
@@ -39,6 +40,7 @@ class Features:
     codes: Array | None = None
     sizes: tuple[int, ...] = ()
     bags: pl.Series | None = None
+    vocabularies: dict[str, list[str]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.names())
@@ -97,9 +99,9 @@ class Dataset:
     ids: pl.DataFrame
     graph_of_node: Array | None = None
     node_ids: pl.Series | None = None
-    node_features: Features = Features()
-    edge_features: Features = Features()
-    graph_features: Features = Features()
+    node_features: Features = field(default_factory=Features)
+    edge_features: Features = field(default_factory=Features)
+    graph_features: Features = field(default_factory=Features)
     labels: tuple[Column, ...] = ()
     candidates: tuple[str, ...] = ()
     target_type: Literal["class", "number"] | None = None
@@ -112,6 +114,7 @@ class Dataset:
     non_edges: dict[str, Array] = field(default_factory=dict)
     times: Column | None = None
     molecules: Molecules | None = None
+    smiles: pl.Series | None = None
 
     @property
     def num_graphs(self) -> int:

@@ -11,11 +11,12 @@ from torch import Tensor
 from deepergnn.data.arrays import Array, pair_keys
 from deepergnn.data.dataset import Dataset, Features
 from deepergnn.data.features import Inputs, Schema, codes_of
+from deepergnn.data.inputs import with_chosen_inputs
 from deepergnn.data.limits import check_memory
 from deepergnn.data.tables.column import Column
 from deepergnn.data.targets import Target
 from deepergnn.errors import InputError
-from deepergnn.settings import Config, Derivation
+from deepergnn.settings import Config
 
 
 @dataclass(frozen=True)
@@ -77,21 +78,11 @@ class Encoding:
         return cls(nodes, edges, graphs, derived, saved["node_ids"], tuple(targets))
 
 
-def default_derivation(dataset: Dataset) -> Derivation:
-    features = dataset.node_features
-    only_species = dataset.published and features.names() == ["species"]
-    if features and not only_species:
-        return "none"
-    if dataset.edge_features and dataset.task != "link":
-        return "edges"
-    return "embedding" if dataset.num_graphs == 1 and dataset.task != "graph" else "degree"
-
-
 def fit_encoding(
     dataset: Dataset, train: Array, targets: tuple[Target, ...], config: Config
 ) -> tuple[Encoding, Tensors]:
     """`train` lists the training examples. In a link task, only they carry messages."""
-    chosen = np.zeros(dataset.num_examples, bool)
+    dataset, chosen = with_chosen_inputs(dataset, config), np.zeros(dataset.num_examples, bool)
     chosen[train] = True
     if dataset.task == "link":
         dataset = keep_edges(dataset, train)
@@ -118,6 +109,7 @@ def fit_encoding(
 
 def encode(dataset: Dataset, encoding: Encoding, config: Config, lenient: bool = False) -> Tensors:
     """`lenient` turns an unreadable cell of an example into its problem, not an error."""
+    dataset = with_chosen_inputs(dataset, config)
     messages = _messages(dataset, encoding.edges, config)
     derived = _derive(dataset, encoding.edges, messages, config)
     return _assemble(dataset, encoding, messages, derived, lenient)
@@ -171,7 +163,9 @@ def _derive(
         return Features()
     edge_index, attr = messages
     degrees = np.bincount(edge_index[1].numpy(), minlength=dataset.num_nodes)
-    matrix = np.log1p(degrees)[:, None]
+    matrix = np.log1p(degrees)[:, None] if config.log_degree else np.zeros((len(degrees), 0))
+    if config.derive == "constant":
+        matrix = np.concatenate([matrix, np.ones((len(degrees), 1))], axis=1)
     if config.derive == "degree":
         return Features((Column.of("degree", degrees, ""),), frozenset({"degree"}), matrix)
     if config.derive == "edges":

@@ -71,7 +71,9 @@ class Schema:
         numeric, vocabularies, statistics = [], {}, [np.zeros((3, 0))]
         for column in features.columns:
             if column.name in features.categorical or not column.holds_numbers():
-                vocabularies[column.name] = _vocabulary(column.categories.gather(rows), column)
+                fixed = features.vocabularies.get(column.name)
+                cells = column.categories.gather(rows)
+                vocabularies[column.name] = fixed or _vocabulary(cells, column)
                 continue
             values = column.numbers(_REMEDY)
             if missing := int(np.isnan(values).sum()):
@@ -110,10 +112,11 @@ class Schema:
             numbers[:, position] = (values - self.shift[position]) / self.scale[position]
         if self.matrix_width and features.matrix is not None:
             first = len(self.numeric)
-            shift, scale = np.array([self.shift[first:], self.scale[first:]])
+            shift, scale, fill = np.array([self.shift, self.scale, self.fill])[:, first:]
             for start in range(0, count, _ROWS_AT_A_TIME):
                 block = slice(start, start + _ROWS_AT_A_TIME)
-                numbers[block, first:] = (features.matrix[block] - shift) / scale
+                values = features.matrix[block]
+                numbers[block, first:] = (np.where(np.isnan(values), fill, values) - shift) / scale
         codes = np.empty((count, len(self.sizes)), np.int32)
         for position, (name, words) in enumerate(self.vocabularies.items()):
             codes[:, position] = codes_of(columns[name].categories, words)

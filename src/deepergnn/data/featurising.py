@@ -4,13 +4,18 @@ import hashlib
 import json
 import zipfile
 import zlib
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from rdkit import __version__ as rdkit_version
 
+from deepergnn.data import descriptors
+from deepergnn.data.arrays import Array
 from deepergnn.data.chemistry import Featurised, featurise
 from deepergnn.files import cache_folder, replacing
 from deepergnn.terminal import progress
@@ -20,6 +25,7 @@ PARALLEL_FROM = 5_000
 CACHED_FROM = 1_000
 _MOLECULES_IN_A_JOB = 500
 _CACHE_VERSION = 1
+_Piece = TypeVar("_Piece")
 
 
 def featurise_all(
@@ -38,21 +44,31 @@ def featurise_all(
     return molecules
 
 
-def _compute(
-    structures: list[str | None], notation: str, describe: bool, shown: bool
-) -> Featurised:
+def describe_all(smiles: list[str | None], with_descriptors: bool, fingerprints: bool) -> Array:
+    work = partial(descriptors.describe, descriptors=with_descriptors, fingerprints=fingerprints)
+    return np.concatenate(_in_jobs(work, smiles, shown=False))
+
+
+def _in_jobs(
+    work: Callable[[list[str | None]], _Piece], structures: list[str | None], shown: bool
+) -> list[_Piece]:
     starts = range(0, max(len(structures), 1), _MOLECULES_IN_A_JOB)
-    jobs = (
-        delayed(featurise)(structures[start : start + _MOLECULES_IN_A_JOB], notation, describe)
-        for start in starts
-    )
+    shares = [structures[start : start + _MOLECULES_IN_A_JOB] for start in starts]
     workers = min(cpu_count(), len(starts)) if len(structures) >= PARALLEL_FROM else 1
     pieces = []
     with progress("Featurising", len(structures)) if shown else nullcontext() as meter:
-        for piece in Parallel(workers, return_as="generator")(jobs):
+        results = Parallel(workers, return_as="generator")(map(delayed(work), shares))
+        for piece, share in zip(results, shares, strict=True):
             pieces.append(piece)
             if meter:
-                meter.advance(len(piece.counts))
+                meter.advance(len(share))
+    return pieces
+
+
+def _compute(
+    structures: list[str | None], notation: str, describe: bool, shown: bool
+) -> Featurised:
+    pieces = _in_jobs(partial(featurise, notation=notation, describe=describe), structures, shown)
     atoms, bonds, counts, texts = zip(*pieces, strict=True)
     return Featurised(
         np.concatenate(atoms),

@@ -9,7 +9,8 @@ import polars as pl
 
 from deepergnn.data.arrays import Array
 from deepergnn.data.dataset import Dataset, Split
-from deepergnn.data.encoding import Encoding, Tensors, default_derivation, fit_encoding
+from deepergnn.data.encoding import Encoding, Tensors, fit_encoding
+from deepergnn.data.inputs import settle_inputs
 from deepergnn.data.links import sample_non_edges
 from deepergnn.data.splitting import default_methods, make_split
 from deepergnn.data.targets import Target, encode_labels, find_target_type, fit_target, label_keys
@@ -44,7 +45,7 @@ class Prepared:
 
 def prepare(dataset: Dataset, config: Config) -> tuple[Prepared, Config]:
     """Also returns `config` with all that was decided from the data filled in."""
-    config = replace(config, task=dataset.task, derive=config.derive or default_derivation(dataset))
+    config = replace(config, task=dataset.task)
     report_unreadable(dataset)
     targets: tuple[Target, ...] = ()
     if dataset.task == "link":
@@ -54,6 +55,7 @@ def prepare(dataset: Dataset, config: Config) -> tuple[Prepared, Config]:
     else:
         targets, split, config = _fit_targets(dataset, config)
         _report_shared_molecules(dataset, split)
+    config = settle_inputs(dataset, config)
     encoding, tensors = fit_encoding(dataset, split.train, targets, config)
     if not (encoding.node_sizes or tensors.nodes.numbers.shape[1] or tensors.nodes.bags.shape[1]):
         raise InputError(f"The nodes of {dataset.name} have no features; leave --derive out.")

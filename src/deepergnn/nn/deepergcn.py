@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from deepergnn.graph import Graph
 from deepergnn.nn.block import BLOCKS, DeepGCNLayer
+from deepergnn.nn.encoders import SharedEdgeEncoder
 from deepergnn.nn.fusion import norm_act_dropout
 from deepergnn.nn.gen_conv import GENConv
 from deepergnn.nn.linear import make_linear
@@ -49,6 +50,7 @@ class DeeperGCN(Model):
         block: `res+`, `res`, `plain`, `dense`, or `reversible`, which keeps no activations.
         norm: `batch`, `layer`, `instance`, `graph` or `none`.
         mlp_layers: The Linear layers of each convolution.
+        shared_edge_encoder: Edge features pass one Linear for all layers, then each layer's own.
         recompute: Keep one activation a layer, and run each layer again in the backward pass.
         virtual_node: Give each graph a node that is linked to all the others.
         final_activation: Whether the last norm is followed by a ReLU.
@@ -81,6 +83,7 @@ class DeeperGCN(Model):
         dropout: float = 0.0,
         edge_dim: int | None = None,
         edge_categories: Sequence[int] | None = None,
+        shared_edge_encoder: bool = False,
         recompute: bool = False,
         virtual_node: bool = False,
         final_activation: bool = True,
@@ -131,10 +134,19 @@ class DeeperGCN(Model):
                 layer = _Layer(conv, make_norm(norm, width), act, kind, dropout)
             layer.exchange = VirtualNode(width, norm, dropout) if virtual_node and index else None
             self.layers.append(layer)
+        if shared_edge_encoder:
+            self._share_edge_encoder(edge_dim)
         self._ends_with_norm = pre_activation
         self.final_norm = make_norm(norm, width) if pre_activation else None
         self.final_act = nn.ReLU() if pre_activation and final_activation else None
         self._add_head(width * num_layers if block == "dense" else width, out_channels)
+
+    def _share_edge_encoder(self, edge_dim: int | None) -> None:
+        if edge_dim is None:
+            raise ValueError("a shared edge encoder needs numeric edge features")
+        shared = make_linear(edge_dim, self.hidden_channels)
+        for conv in [module for module in self.modules() if isinstance(module, GENConv)]:
+            conv.lin_edge = SharedEdgeEncoder(shared, conv.out_channels)
 
     def reset_parameters(self) -> None:
         super().reset_parameters()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from deepergnn.graph import Adjacency, Graph
 from deepergnn.indices import check_tensor
 from deepergnn.nn.linear import Linear
-from deepergnn.nn.modules import is_exactly
+from deepergnn.nn.modules import has_hooks, is_exactly
 from deepergnn.ops.aggregation import aggregate
 from deepergnn.ops.categories import table_rows
 from deepergnn.ops.groups import edges_by_receiver
@@ -67,6 +67,23 @@ class BondEncoder(CategoricalEmbedding):
         super().__init__(BOND_FEATURE_SIZES, channels)
 
 
+class SharedEdgeEncoder(nn.Module):
+    """A Linear that several layers share, and then this layer's own."""
+
+    def __init__(self, shared: Linear, channels: int) -> None:
+        super().__init__()
+        self.shared, self.own = shared, Linear(shared.out_features, channels)
+
+    def forward(self, edge_attr: Tensor) -> Tensor:
+        return self.own(self.shared(edge_attr))  # type: ignore[no-any-return]
+
+    def composed(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias of the one Linear that does the same."""
+        with torch.autocast(self.own.weight.device.type, enabled=False):
+            weight = self.own.weight @ self.shared.weight
+            return weight, torch.addmv(self.own.bias, self.own.weight, self.shared.bias)
+
+
 def edge_options(encoder: nn.Module | None, edge_attr: Tensor | None) -> dict[str, Any]:
     """The keywords of `ops.aggregate` that apply an edge encoder, in the kernel if it can be."""
     if edge_attr is not None:
@@ -76,9 +93,14 @@ def edge_options(encoder: nn.Module | None, edge_attr: Tensor | None) -> dict[st
     if isinstance(encoder, CategoricalEmbedding) and is_exactly(encoder, CategoricalEmbedding):
         return {"edge_attr": table_rows(edge_attr, encoder.sizes), "edge_matrix": encoder.weight}
     if isinstance(encoder, Linear) and is_exactly(encoder, Linear):
-        numbers = edge_attr if edge_attr.is_floating_point() else edge_attr.to(encoder.weight.dtype)
-        return {"edge_attr": numbers, "edge_matrix": encoder.weight.T, "edge_bias": encoder.bias}
-    return {"edge_attr": encoder(edge_attr)}
+        weight: Tensor = encoder.weight
+        bias: Tensor = encoder.bias
+    elif isinstance(encoder, SharedEdgeEncoder) and not any(map(has_hooks, encoder.modules())):
+        weight, bias = encoder.composed()
+    else:
+        return {"edge_attr": encoder(edge_attr)}
+    numbers = edge_attr if edge_attr.is_floating_point() else edge_attr.to(weight.dtype)
+    return {"edge_attr": numbers, "edge_matrix": weight.T, "edge_bias": bias}
 
 
 def sum_edge_features(graph: Graph, edge_attr: Tensor) -> Tensor:

@@ -10,13 +10,13 @@ from typing import Any
 
 import polars as pl
 
-from deepergnn import __version__
 from deepergnn.data.encoding import Encoding
 from deepergnn.data.sources import reading
 from deepergnn.errors import InputError
 from deepergnn.files import PARTIAL, write_atomically
 from deepergnn.runs.recipe import read_recipe
 from deepergnn.settings import Config
+from deepergnn.version import __version__
 
 FORMAT_VERSION = 1
 

@@ -53,10 +53,13 @@ class Predictor:
 
     def predictions(self, data: Any, options: Reading) -> Iterator[pl.DataFrame]:
         targets = self.encoding.targets
-        width = sum(target.width for target in targets)
-        return self._tables(
-            data, options, self.network, width, lambda x: prediction_columns(targets, x)
-        )
+        shape = len(self.network.members), sum(target.width for target in targets)
+
+        def to_columns(outputs: Array) -> list[pl.Series]:
+            return prediction_columns(targets, outputs.reshape(-1, *shape).swapaxes(0, 1))
+
+        model = self.network.outputs_by_member
+        return self._tables(data, options, model, shape[0] * shape[1], to_columns)
 
     def embeddings(self, data: Any, options: Reading) -> Iterator[pl.DataFrame]:
         if self.config.task == "link":

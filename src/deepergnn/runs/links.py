@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from deepergnn.data.arrays import Array, distinct, offsets_of, pair_keys, pairs_
 from deepergnn.data.dataset import Dataset
 from deepergnn.data.ids import IdIndex
 from deepergnn.data.links import sample_non_edges
+from deepergnn.data.neighbourhoods import Neighbourhoods
 from deepergnn.data.readers.edge_table import find_edges
 from deepergnn.data.sources import reading
 from deepergnn.data.tables.table import Table
@@ -46,6 +48,15 @@ class SavedGraph:
         trained = np.zeros(dataset.num_examples, bool)
         trained[task.data.split.train] = True
         return cls(dataset.node_names(), task.states(network), dataset.edges, trained)
+
+    @cached_property
+    def _neighbourhoods(self) -> Neighbourhoods:
+        return Neighbourhoods(self.links[:, self.trained], len(self.names))
+
+    def scores(self, network: Network, pairs: Array) -> Array:
+        """Each member's logit for each pair in `[2, ...]`: `[members, ...]`."""
+        neighbourhoods = self._neighbourhoods if network.takes_pair_features else None
+        return score_pairs(network, self.states, pairs, neighbourhoods)
 
     def save(self, folder: RunFolder) -> None:
         tensors = {
@@ -81,13 +92,11 @@ def predict_pairs(
             table.frame.columns = names
         pairs = np.stack([index.locate(table[end].text()) for end in ends])
         known = (pairs >= 0).all(0)
-        probability = np.full(len(table), np.nan)
-        probability[known] = expit(
-            score_pairs(network, graph.states, pairs[:, known]).astype(float)
-        )
+        logits = np.full((len(network.members), len(table)), np.nan)
+        logits[:, known] = graph.scores(network, pairs[:, known])
         problems = np.where(known, None, "a node of this pair is not in the graph")  # type: ignore[call-overload]
         errors = pl.Series(ERROR_COLUMN, problems.tolist(), pl.String)
-        yield beside(table.frame[ends], [*_link_columns(probability), errors])
+        yield beside(table.frame[ends], [*_link_columns(logits), errors])
 
 
 def top_links(
@@ -106,7 +115,8 @@ def top_links(
         for start in range(0, max(len(nodes), 1), step):
             block = nodes[start : start + step]
             pairs = np.stack(np.broadcast_arrays(block[:, None], np.arange(total)))
-            scores = score_pairs(network, graph.states, pairs)
+            by_member = graph.scores(network, pairs)
+            scores = by_member.mean(0)
             for row, node in zip(scores, block, strict=True):
                 row[known[1, offsets[node] : offsets[node + 1]]] = row[node] = -np.inf
             best, others = (t.numpy() for t in torch.from_numpy(scores).topk(min(count, total)))
@@ -116,7 +126,7 @@ def top_links(
                     graph.names.gather(block[rows]).alias("source"),
                     graph.names.gather(others[rows, ranks]).alias("target"),
                     pl.Series("rank", ranks + 1),
-                    _link_columns(expit(best[rows, ranks].astype(float)))[1],
+                    *_link_columns(by_member[:, rows, others[rows, ranks]].astype(float))[1:],
                 ]
             )
             meter.advance(len(block))
@@ -137,9 +147,12 @@ def rank_new_links(network: Network, graph: SavedGraph, dataset: Dataset, config
         )
     every = np.concatenate([graph.links, links], axis=1)
     negative = sample_non_edges(graph.names, every, config.negatives, config.split_seed)["test"]
-    return Ranked(*(score_pairs(network, graph.states, pairs) for pairs in (links, negative)))
+    return Ranked(*(graph.scores(network, pairs).mean(0) for pairs in (links, negative)))
 
 
-def _link_columns(probability: Array) -> list[pl.Series]:
-    shares = pl.Series("prob_link_1", probability, pl.Float64).fill_nan(None)
-    return [(shares > 0.5).cast(pl.Int8).alias("pred_link"), shares]
+def _link_columns(by_member: Array) -> list[pl.Series]:
+    shares = pl.Series("prob_link_1", expit(by_member.mean(0)), pl.Float64).fill_nan(None)
+    columns = [(shares > 0.5).cast(pl.Int8).alias("pred_link"), shares]
+    if len(by_member) > 1:
+        columns.append(pl.Series("std_link", expit(by_member).std(0, ddof=1)).fill_nan(None))
+    return columns

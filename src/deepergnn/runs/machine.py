@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from deepergnn import __version__
 from deepergnn.errors import InputError
 from deepergnn.ops.backends import describe_backend
 from deepergnn.training.device import choose_device
+from deepergnn.version import __version__
 
 _PACKAGES = ("torch", "numba", "triton", "numpy", "polars", "rdkit", "torch-geometric")
 

@@ -23,18 +23,32 @@ _FORMULA = r"^[\t\r]|^\s*[=+\-@]"
 _NUMBER = r"^[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?$"
 
 
-def prediction_columns(targets: tuple[Target, ...], outputs: Array) -> list[pl.Series]:
-    values, shares = [], []
-    for target, own in zip(targets, by_target(targets, outputs), strict=True):
-        guess = pl.Series(predicted(target, own))
+def prediction_columns(targets: tuple[Target, ...], by_member: Array) -> list[pl.Series]:
+    """`by_member` is `[members, rows, outputs]`."""
+    values, shares, spreads = [], [], []
+    for target, own in zip(targets, by_target(targets, by_member), strict=True):
+        outputs = own.mean(0)
+        guess = pl.Series(predicted(target, outputs))
+        if len(own) > 1:
+            spreads.append(pl.Series(f"std_{target.name}", _spread(target, own)))
         if target.classes:
             guess = pl.Series(target.classes).gather(guess)
-            for name, share in zip(target.classes, probabilities(target, own).T, strict=True):
+            for name, share in zip(target.classes, probabilities(target, outputs).T, strict=True):
                 shares.append(pl.Series(f"prob_{target.name}_{name}", share))
         # A target called "error" must not take the name of the column of problems.
         name = f"pred_{target.name}"
         values.append(guess.alias(f"{name}_value" if name == ERROR_COLUMN else name))
-    return values + shares
+    return values + shares + spreads
+
+
+def _spread(target: Target, by_member: Array) -> Array:
+    """The members' standard deviation: of the value, or of the predicted class's probability."""
+    if target.classes:
+        chosen = np.arange(by_member.shape[1]), predicted(target, by_member.mean(0))
+        opinions = [probabilities(target, outputs)[chosen] for outputs in by_member]
+    else:
+        opinions = [predicted(target, outputs) for outputs in by_member]
+    return np.asarray(np.std(opinions, axis=0, ddof=1))
 
 
 def embedding_columns(states: Array) -> list[pl.Series]:

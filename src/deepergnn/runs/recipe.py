@@ -1,46 +1,41 @@
-"""Recipes, which are TOML files of settings; and the defaults for what is still open."""
+"""Recipes, which are TOML files of settings."""
 
 import tomllib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from deepergnn.data.prepare import Prepared
 from deepergnn.data.sources import file_source
 from deepergnn.data.text import open_text
-from deepergnn.errors import InputError, flag
+from deepergnn.errors import InputError
 from deepergnn.settings import Config
-from deepergnn.tasks import TASKS
-from deepergnn.tasks.metrics import check_metric, suitable_metrics
-from deepergnn.tasks.network import STACKS, foreign_settings
-from deepergnn.terminal import log
+from deepergnn.shipped import RECIPES
+from deepergnn.tasks.architecture import STACKS, foreign_settings
 
 Recipe = tuple[Any, dict[str, Any]]  # The data that it names, if any, and its settings.
 
-_ONLY_FOR = {
-    "parts": ("node",),
-    "eval_parts": ("node",),
-    "partition": ("node",),
-    "votes": ("node",),
-    "batch_size": ("graph", "link"),
-    "pool": ("graph",),
-    "class_weights": ("node", "graph"),
-}
 
-
-def read_recipe(path: str | Path) -> Recipe:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(open_text(file_source(path)).read())
+        return tomllib.loads(open_text(file_source(path)).read())
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def read_recipe(name: str | Path) -> Recipe:
+    """`name` is a file, or one of the recipes that come with the package."""
+    path = RECIPES.locate(name)
+    return as_recipe(read_toml(path), str(path))
+
+
+def as_recipe(values: dict[str, Any], where: str) -> Recipe:
     values = {name.replace("-", "_"): value for name, value in values.items()}
     data = values.pop("data", None)
     try:
         Config.from_values(values)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{where}: {error}") from None
     return None if data is None else str(data), values
 
 
@@ -65,32 +60,3 @@ def format_recipe(data: Any, config: Config) -> str:
     values = config.values().items()
     kept = named | {k: v for k, v in values if isinstance(v, str | int | float | tuple)}
     return tomli_w.dumps(kept).encode(errors="replace").decode()
-
-
-def with_defaults(config: Config, data: Prepared) -> Config:
-    task, targets, plain = data.dataset.task, data.encoding.targets, Config()
-    for name, tasks in _ONLY_FOR.items():
-        if task not in tasks and getattr(config, name) != getattr(plain, name):
-            hint = " It trains on the whole graph, or on --parts." if task == "node" else ""
-            raise InputError(f"{flag(name)} does not apply to a {task} task.{hint}")
-    if config.class_weights != "none" and config.target_type == "number":
-        raise InputError("--class-weights applies to classes, and these targets are numbers.")
-    defaults: dict[str, Any] = TASKS[task].defaults | {"learn_t": "softmax_sg" not in config.aggr}
-    foreign = foreign_settings(config.conv)
-    if config.conv != "gen":
-        defaults["norm"] = "graph" if task == "graph" else defaults["norm"]
-    still_open = {
-        k: v for k, v in defaults.items() if getattr(config, k) is None and k not in foreign
-    }
-    own = data.dataset.metric
-    own = own if own and (not targets or own in suitable_metrics(targets)) else None
-    metric = check_metric(config.metric or own or suitable_metrics(targets)[0], targets)
-    labels = data.labels[data.split.valid]
-    both_classes = ((labels == 0).any(0) & (labels == 1).any(0)).any()
-    if targets and metric in ("rocauc", "ap") and not both_classes:
-        problem = f"The {len(labels)} validation row(s) hold one class, so {metric} is not defined"
-        if config.metric:
-            raise InputError(f"{problem}. Use --split stratified, or a larger --valid-fraction.")
-        log.warning("%s on them; accuracy takes its place.", problem)
-        metric = "accuracy"
-    return replace(config, metric=metric, **still_open)

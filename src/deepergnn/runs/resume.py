@@ -14,10 +14,9 @@ from deepergnn.tasks import Task
 from deepergnn.terminal import log
 from deepergnn.training.loop import Trainer
 
+MACHINE_SETTINGS = {"device", "memory", "recompute", "tensorboard"}
 # These may differ on --resume. Whether the files still hold the same data is checked by content.
-_FREE_ON_RESUME = {
-    "device", "precision", "memory", "recompute", "tensorboard", "split", *Files.names()
-}  # fmt: skip
+_FREE_ON_RESUME = {*MACHINE_SETTINGS, "precision", "split", *Files.names()}
 _seen: set[Path] = set()
 
 

@@ -19,6 +19,7 @@ from deepergnn.runs.folder import RunFolder
 from deepergnn.runs.inference import Predictor
 from deepergnn.runs.output import check_destination, write_table
 from deepergnn.settings import Config
+from deepergnn.tasks.architecture import build_network
 from deepergnn.tasks.network import Network
 from deepergnn.terminal import log
 from deepergnn.training.checkpoint import load_tensors
@@ -67,7 +68,7 @@ class Run:
         weights = load_tensors(self._folder.model_file)
         with reading(str(self._folder.model_file), "the model in config.toml"):
             with seeded(0, 0, self._device):
-                network = Network(self._encoding, self._config)
+                network = build_network(self._encoding, self._config)
             network.load_state_dict(weights)
         return network.to(self._device).eval()
 

@@ -8,15 +8,17 @@ from typing import Any
 
 import torch
 
+from deepergnn.data.dataset import Dataset
 from deepergnn.data.partitions import import_metis
 from deepergnn.data.prepare import Prepared, prepare
 from deepergnn.data.readers.recognise import read_dataset
 from deepergnn.data.sharing import share
 from deepergnn.errors import InputError, listed
-from deepergnn.runs.recipe import with_defaults
+from deepergnn.runs.defaults import with_defaults
 from deepergnn.runs.tensorboard import summary_writer
 from deepergnn.settings import Config, Files
 from deepergnn.tasks import TASKS, Task
+from deepergnn.tasks.architecture import build_network
 from deepergnn.tasks.network import Network
 from deepergnn.team import ALONE, Team
 from deepergnn.terminal import log
@@ -39,7 +41,7 @@ def set_up(source: Any, config: Config, team: Team = ALONE) -> tuple[Task, Netwo
     data = share(own, team)
     task = TASKS[data.dataset.task](data, settled, device, team)
     with seeded(settled.seed, 0, device):
-        network = Network(data.encoding, settled).to(device)
+        network = build_network(data.encoding, settled).to(device)
     _announce(task)
     return task, network
 
@@ -51,7 +53,7 @@ def _prepare(
         summary_writer()
     if config.partition == "metis":
         import_metis()
-    dataset = read_dataset(source, config)
+    dataset = source if isinstance(source, Dataset) else read_dataset(source, config)
     log.info("Read %s as %s.", dataset.name, dataset.description)
     data, config = prepare(dataset, config)
     return data, plan_memory(data, with_defaults(config, data), device, team)

@@ -16,7 +16,7 @@ from deepergnn.runs.run import Run, load
 from deepergnn.runs.set_up import set_up
 from deepergnn.runs.tensorboard import tensorboard_log
 from deepergnn.tasks import Task
-from deepergnn.team import join_team
+from deepergnn.team import Team, join_team
 from deepergnn.terminal import progress
 from deepergnn.training.loop import Trainer
 
@@ -38,14 +38,24 @@ def train(
         data: A file, a folder, a public data set's name, a data frame, or PyG data. It may be left
             out if the recipe or the resumed run names it.
         out: The run folder.
-        recipe: A TOML file of settings, such as another run's `config.toml`.
+        recipe: A shipped recipe's name, or a TOML file such as another run's `config.toml`.
         resume: Go on from the checkpoint in `out`, if there is one.
         overwrite: Replace the run in `out`.
         **settings: The command's flags, with underscores. They beat the recipe.
     """
     if resume and overwrite:
         raise InputError("Give either --resume or --overwrite.")
-    folder, team = RunFolder(out), join_team()
+    return train_in(join_team(), RunFolder(out), recipe, (data, settings), resume, overwrite)
+
+
+def train_in(
+    team: Team,
+    folder: RunFolder,
+    recipe: str | Path | None,
+    given: Recipe,
+    resume: bool,
+    overwrite: bool = False,
+) -> Run:
     launchers = team.launchers()
 
     def open_folder() -> tuple[bool, list[Recipe]]:
@@ -56,7 +66,7 @@ def train(
         return resuming, saved + ([] if recipe is None else [read_recipe(recipe)])
 
     resuming, recipes = team.by_leader(open_folder)
-    source, config = merge_recipes([*recipes, (data, settings)])
+    source, config = merge_recipes([*recipes, given])
     if resuming:
         team.by_leader(lambda: check_same_settings(folder, config))
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,21 +19,19 @@ from deepergnn.tasks.network import Network
 from deepergnn.team import ALONE, Team
 
 Model = Callable[..., Tensor]  # A network, its `embed`, or a wrapper that averages its gradients.
+Step = Callable[[Model], tuple[Tensor, int]]  # One batch's loss, and how many terms it averages.
+Forward = Callable[[Model], Tensor]
 
 
 class Task(ABC):
-    """`defaults` fills the settings that the user left open."""
-
-    defaults: ClassVar[dict[str, Any]]
-
     def __init__(
         self, data: Prepared, config: Config, device: torch.device, team: Team = ALONE
     ) -> None:
         self.data, self.config, self.device, self.team = data, config, device, team
 
     @abstractmethod
-    def losses(self, model: Model, rng: np.random.Generator) -> Iterator[tuple[Tensor, int]]:
-        """One epoch: each step's loss, and how many terms it averages.
+    def steps(self, rng: np.random.Generator) -> Iterator[Step]:
+        """One epoch.
 
         Every process has the same `rng` and as many steps, each on its own share of the terms.
         """
@@ -59,10 +58,8 @@ class Runner(ABC):
         self.tensors, self.config, self.device, self.team = tensors, config, device, team
 
     @abstractmethod
-    def steps(
-        self, model: Model, rows: Array, rng: np.random.Generator
-    ) -> Iterator[tuple[Tensor, Array]]:
-        """For training: each batch's outputs, and which of `rows` they belong to."""
+    def steps(self, rows: Array, rng: np.random.Generator) -> Iterator[tuple[Forward, Array]]:
+        """For training: how to get each batch's outputs, and which of `rows` they belong to."""
 
     @abstractmethod
     def apply(self, model: Model, rows: Array) -> Array:
@@ -83,9 +80,12 @@ class LabelTask(Task):
         balanced = data.split.train if config.class_weights == "balanced" else None
         self._loss = LabelLoss(self._targets, data.labels, balanced)
 
-    def losses(self, model: Model, rng: np.random.Generator) -> Iterator[tuple[Tensor, int]]:
-        for outputs, rows in self._runner.steps(model, self.data.split.train, rng):
-            yield self._loss(outputs, rows)
+    def steps(self, rng: np.random.Generator) -> Iterator[Step]:
+        for forward, rows in self._runner.steps(self.data.split.train, rng):
+            yield partial(self._step, forward, rows)
+
+    def _step(self, forward: Forward, rows: Array, model: Model) -> tuple[Tensor, int]:
+        return self._loss(forward(model), rows)
 
     def outcome(self, network: Network, part: str) -> Labelled:
         rows = getattr(self.data.split, part)

@@ -1,8 +1,7 @@
 """One prediction a graph."""
 
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from deepergnn.data.arrays import Array, in_pieces
 from deepergnn.data.batches import GraphBatches
-from deepergnn.tasks.base import LabelTask, Model, Runner
+from deepergnn.tasks.base import Forward, LabelTask, Model, Runner
 
 # With no gradients to keep, a batch this many times larger takes less memory than one in training.
 EVALUATION_BATCHES = 4
@@ -26,12 +25,10 @@ class GraphRunner(Runner):
     def _outputs(self, model: Model, graphs: Array) -> Tensor:
         return model(self._batches.of(graphs).to(self.device))
 
-    def steps(
-        self, model: Model, rows: Array, rng: np.random.Generator
-    ) -> Iterator[tuple[Tensor, Array]]:
+    def steps(self, rows: Array, rng: np.random.Generator) -> Iterator[tuple[Forward, Array]]:
         for graphs in in_pieces(rng.permutation(rows), self.config.batch_size or 1):
             own = graphs[self.team.share(len(graphs))]
-            yield self._outputs(model, own), own
+            yield partial(self._outputs, graphs=own), own
 
     @torch.no_grad()
     def apply(self, model: Model, rows: Array) -> Array:
@@ -43,7 +40,3 @@ class GraphRunner(Runner):
 
 class GraphTask(LabelTask):
     runner_type = GraphRunner
-    defaults: ClassVar[dict[str, Any]] = {
-        "layers": 7, "hidden": 96, "norm": "batch", "mlp_layers": 1, "dropout": 0.1,
-        "final_activation": False, "epochs": 60, "batch_size": 32, "lr": 1e-3, "clip": 0.0,
-    }  # fmt: skip

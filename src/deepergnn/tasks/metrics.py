@@ -112,7 +112,7 @@ def all_scores(outcome: Outcome, metric: str) -> dict[str, float | None]:
 
 
 def by_target(targets: tuple[Target, ...], outputs: Array) -> list[Array]:
-    return np.split(outputs, np.cumsum([target.width for target in targets])[:-1], axis=1)
+    return np.split(outputs, np.cumsum([target.width for target in targets])[:-1], axis=-1)
 
 
 def predicted(target: Target, outputs: Array) -> Array:

@@ -1,8 +1,7 @@
 """One prediction a node, on the whole graph or on parts of it."""
 
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 from deepergnn.data.arrays import Array
 from deepergnn.data.batches import Batch, whole
 from deepergnn.data.partitions import Partitioner
-from deepergnn.tasks.base import LabelTask, Model, Runner
+from deepergnn.tasks.base import Forward, LabelTask, Model, Runner
 
 
 class NodeRunner(Runner):
@@ -25,11 +24,9 @@ class NodeRunner(Runner):
     def _partitioner(self) -> Partitioner:
         return Partitioner(self.tensors, self.config.partition, self.config.seed, self.team)
 
-    def steps(
-        self, model: Model, rows: Array, rng: np.random.Generator
-    ) -> Iterator[tuple[Tensor, Array]]:
+    def steps(self, rows: Array, rng: np.random.Generator) -> Iterator[tuple[Forward, Array]]:
         for batch, places, found in self._cover(rows, self.config.parts, rng):
-            yield self._outputs(model, batch, places), rows[found]
+            yield partial(self._outputs, batch=batch, places=places), rows[found]
 
     @torch.no_grad()
     def apply(self, model: Model, rows: Array) -> Array:
@@ -69,7 +66,3 @@ class NodeRunner(Runner):
 
 class NodeTask(LabelTask):
     runner_type = NodeRunner
-    defaults: ClassVar[dict[str, Any]] = {
-        "layers": 7, "hidden": 64, "norm": "layer", "mlp_layers": 2, "dropout": 0.2,
-        "final_activation": True, "epochs": 200, "lr": 3e-3, "clip": 0.0,
-    }  # fmt: skip

@@ -20,12 +20,14 @@ class Record:
         history: One row an epoch.
         learned: For t, p, y, s and alpha, where they are learned: `[epochs, layers]`.
         best: The weights after `best_epoch`, which counts from 1.
+        average: With `--average`, the running mean of the weights.
     """
 
     history: list[dict[str, float]] = field(default_factory=list)
     learned: dict[str, Tensor] = field(default_factory=dict)
     best_epoch: int = 0
     best: dict[str, Tensor] = field(default_factory=dict)
+    average: dict[str, Tensor] = field(default_factory=dict)
 
 
 def copy_weights(network: nn.Module) -> dict[str, Tensor]:
@@ -57,6 +59,7 @@ def save_checkpoint(
         "weights": copy_weights(network),
         "optimiser": moments,
         "best": record.best,
+        "average": record.average,
         "learned": record.learned,
         "record": {"json": json_tensor([record.best_epoch, record.history])},
     }
@@ -82,7 +85,7 @@ def load_checkpoint(
             state.setdefault(int(position), {})[name] = tensor.clone()
         optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
         best_epoch, history = json.loads(saved["record/json"].numpy().tobytes())
-    return Record(history, group("learned"), best_epoch, group("best"))
+    return Record(history, group("learned"), best_epoch, group("best"), group("average"))
 
 
 def _on_cpu(tensor: Tensor) -> Tensor:

@@ -17,8 +17,10 @@ from deepergnn.errors import DivergedError, InputError
 from deepergnn.nn.learned import learned_values
 from deepergnn.settings import Config
 from deepergnn.tasks import Task
+from deepergnn.tasks.base import Model, Step
 from deepergnn.tasks.metrics import is_better
 from deepergnn.tasks.network import Network
+from deepergnn.training.adversary import adversarial_passes
 from deepergnn.training.checkpoint import (
     Record,
     copy_weights,
@@ -55,18 +57,22 @@ def learning_rate(config: Config, epoch: int) -> float:
 
 
 class Trainer:
-    """Goes on from `checkpoint` if that file exists. Only a team's leader touches it."""
+    """Goes on from `checkpoint` if that file exists. Only a team's leader touches it.
 
-    def __init__(self, task: Task, network: Network, checkpoint: Path) -> None:
+    In an epoch, each member of an ensemble makes its own pass over the data, in its own order.
+    """
+
+    def __init__(self, task: Task, network: Network, checkpoint: Path | None = None) -> None:
         self.task, self.network, self.config = task, network, task.config
         self._checkpoint = checkpoint
         self._optimiser = torch.optim.Adam(
-            network.parameters(), weight_decay=self.config.weight_decay, fused=True
+            network.parameters(), weight_decay=self.config.weight_decay or 0.0, fused=True
         )
         self.record = Record()
-        if saved := task.team.by_leader(lambda: checkpoint.exists() and load_tensors(checkpoint)):
+        if checkpoint and task.team.by_leader(checkpoint.exists):
+            saved = task.team.by_leader(lambda: load_tensors(checkpoint))
             self.record = load_checkpoint(saved, checkpoint, network, self._optimiser)
-        self._model = averaging_gradients(network, task.team, task.device)
+        self._models = [averaging_gradients(m, task.team, task.device) for m in network.members]
 
     @property
     def finished(self) -> bool:
@@ -83,45 +89,79 @@ class Trainer:
         with seeded(self.config.seed, epoch, self.task.device, team.rank) as rng:
             train_loss = self.train_epoch(epoch, rng)
         copy_leaders_buffers(self.network, team)
-        valid, valid_loss = self._validate(epoch)
-        row = {"epoch": epoch, "train_loss": train_loss, "valid": valid, "valid_loss": valid_loss}
-        self._note(row | {"lr": lr, "seconds": round(perf_counter() - started, 4)})
-        state = self.network, self._optimiser, self.record
-        team.by_leader(lambda: save_checkpoint(self._checkpoint, *state))
+        with self._averaged(epoch):
+            row = {"epoch": epoch, "train_loss": train_loss, **self._validate(epoch), "lr": lr}
+            self._note(row | {"seconds": round(perf_counter() - started, 4)})
+        if path := self._checkpoint:
+            team.by_leader(
+                lambda: save_checkpoint(path, self.network, self._optimiser, self.record)
+            )
         return self.record.history[-1]
 
     def train_epoch(self, epoch: int, rng: np.random.Generator) -> float:
         """The training pass alone; returns its mean loss."""
         self.network.train()
-        total, terms, team = 0.0, 0.0, self.task.team
+        total, terms = 0.0, 0.0
         with torch.enable_grad():
-            for loss, count in self.task.losses(self._model, rng):
-                summed, counted = team.total(loss.item() * count, count)
-                _check_finite(summed, "training", epoch)
-                self._optimiser.zero_grad()
-                # Gradients are averaged over processes, but must be a mean over all the terms.
-                (
-                    loss if team.size == 1 else loss * (team.size * count / max(counted, 1))
-                ).backward()
-                if self.config.clip:
-                    torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.config.clip)
-                self._optimiser.step()
-                total, terms = total + summed, terms + counted
+            for model in self._models:
+                for step in self.task.steps(rng):
+                    summed, counted = self._take(step, model, epoch)
+                    total, terms = total + summed, terms + counted
         return total / max(terms, 1)
 
-    def _validate(self, epoch: int) -> tuple[float, float]:
+    def _take(self, step: Step, model: Model, epoch: int) -> tuple[float, float]:
+        """The step's summed loss and its number of terms, over all processes."""
+        config, team = self.config, self.task.team
+        passes = adversarial_passes(model, config.flag_steps, config.flag_size)
+        self._optimiser.zero_grad()
+        for attempt in passes:
+            loss, count = step(attempt)
+            summed, counted = team.total(loss.item() * count, count)
+            _check_finite(summed, "training", epoch)
+            # Gradients are averaged over processes, but must be a mean over all the terms.
+            weight = team.size * count / max(counted, 1) / len(passes)
+            (loss if weight == 1 else loss * weight).backward()
+        if config.clip:
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), config.clip)
+        self._optimiser.step()
+        return summed, counted
+
+    @contextmanager
+    def _averaged(self, epoch: int) -> Iterator[None]:
+        """For a while, the network holds the running mean of its weights."""
+        if (self.config.average or 1) == 1:
+            yield
+            return
+        # The mean reaches back a third of the epochs at most, so the first ones do not linger.
+        share = 1 / min(self.config.average or 1, max(epoch / 3, 1))
+        own, earlier = copy_weights(self.network), self.record.average
+        self.record.average = {
+            name: earlier[name].lerp(new, share)
+            if earlier and new.is_floating_point()
+            else new.clone()
+            for name, new in own.items()
+        }
+        self.network.load_state_dict(self.record.average)
+        yield
+        self.network.load_state_dict(own)
+
+    def _validate(self, epoch: int) -> dict[str, float]:
         outcome = self.task.outcome(self.network.eval(), "valid")
         loss = self.task.loss_of(outcome, "valid")
         _check_finite(loss, "validation", epoch)
         score = outcome.score(str(self.config.metric))
         if score is None:
             raise InputError(f"{self.config.metric} is not defined on the validation rows.")
-        return score, loss
+        scores = {"valid": score, "valid_loss": loss}
+        if self.config.log_test and len(self.task.data.split.test):
+            score = self.task.outcome(self.network, "test").score(str(self.config.metric))
+            scores["test"] = math.nan if score is None else score
+        return scores
 
     def _note(self, row: dict[str, float]) -> None:
         record = self.record
         record.history.append(row)
-        for name, values in learned_values(self.network).items():
+        for name, values in learned_values(self.network.members[0]).items():
             earlier = record.learned.get(name, torch.zeros(0, len(values)))
             record.learned[name] = torch.cat([earlier, torch.tensor([values])])
         best = record.history[record.best_epoch - 1]

@@ -12,12 +12,13 @@ import psutil
 import torch
 from torch import Tensor
 
+from deepergnn.data.batches import BYTES_TO_KEEP_AN_EDGE_SORTED, MOST_EDGES_KEPT_SORTED
 from deepergnn.data.prepare import Prepared
 from deepergnn.errors import InputError
 from deepergnn.graph import Graph
 from deepergnn.settings import Config
+from deepergnn.tasks.architecture import SingleNetwork, build_network
 from deepergnn.tasks.graph import EVALUATION_BATCHES
-from deepergnn.tasks.network import Network
 from deepergnn.team import ALONE, Team
 from deepergnn.terminal import log
 from deepergnn.training.device import own_random_state
@@ -92,6 +93,7 @@ def estimate(data: Prepared, config: Config, costs: Costs, processes: int = 1) -
 
     fixed, batch_size = _COPIES_OF_WEIGHTS * costs.weights, (config.batch_size or 1) / processes
     if config.task == "graph":
+        fixed += edges * BYTES_TO_KEEP_AN_EDGE_SORTED * (edges <= MOST_EDGES_KEPT_SORTED)
         largest = data.dataset.node_counts.max() / nodes
         shares = (
             min(batch_size * batches / data.dataset.num_graphs + largest, 1)
@@ -115,7 +117,8 @@ def estimate(data: Prepared, config: Config, costs: Costs, processes: int = 1) -
 
 def measure_costs(data: Prepared, config: Config, device: torch.device) -> Costs:
     with own_random_state(device):
-        network = Network(data.encoding, config).to(device)
+        network = build_network(data.encoding, config).members[0].to(device)
+        assert isinstance(network, SingleNetwork)
         base, more_nodes, more_edges = (
             _kept_bytes(network, data.tensors.edge_attr, _PROBE * nodes, _PROBE * edges, config)
             for nodes, edges in ((1, 1), (2, 1), (1, 2))
@@ -125,8 +128,8 @@ def measure_costs(data: Prepared, config: Config, device: torch.device) -> Costs
     return Costs(
         kept_by_node=(more_nodes - base) / _PROBE,
         kept_by_edge=(more_edges - base) / _PROBE,
-        working_by_node=row * (2 + 4 * stages + 2 * len(config.aggr)),
-        weights=_FLOAT * sum(parameter.numel() for parameter in network.parameters()),
+        working_by_node=row * (2 + 4 * stages + 2 * max(len(config.aggr), 1)),
+        weights=config.ensemble * sum(parameter.nbytes for parameter in network.parameters()),
         copied_inputs=0 if device.type == "cpu" else sum(x.nbytes for x in data.tensors.nodes),
     )
 
@@ -142,7 +145,7 @@ def available_memory(device: torch.device) -> float:
 
 
 def _kept_bytes(
-    network: Network, attr: Tensor | None, nodes: int, edges: int, config: Config
+    network: SingleNetwork, attr: Tensor | None, nodes: int, edges: int, config: Config
 ) -> int:
     device = next(network.parameters()).device
     x = torch.randn(nodes, config.hidden or 0, device=device, requires_grad=True)

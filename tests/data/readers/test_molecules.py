@@ -86,7 +86,10 @@ def test_molecules_that_rdkit_now_refuses_are_counted(real_data, file, count):
 
 def test_only_columns_that_are_named_become_features(real_data):
     path = real_data / "molecules/bace.csv.gz"
-    assert prepared(path, target="Class").tensors.graphs.numbers.shape == (1513, 0)
+    assert prepared(path, target="Class", defaults="plain").tensors.graphs.numbers.shape == (
+        1513,
+        0,
+    )
     assert prepared(path, target="Class", feature=["MW", "PSA"]).encoding.graphs.numeric == [
         "MW",
         "PSA",

@@ -125,6 +125,7 @@ def molecule_graphs(
         problems=problems.replace("", None),
         rows=table.rows,
         molecules=Molecules(canonical, scaffolds),
+        smiles=canonical if from_sdf else table[structures].text(),
     )
 
 

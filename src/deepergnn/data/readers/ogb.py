@@ -54,7 +54,9 @@ def read_ogb(members: Members, root: str, name: str, folder: str) -> Dataset:
     dataset = replace(dataset, split_name=kinds[0] if kinds else "official")
     if "graph_label" in arrays:
         names, ids = _mapping(members, dataset.num_graphs)
-        dataset = replace(dataset, task="graph", ids=ids)
+        dataset = replace(
+            dataset, task="graph", ids=ids, smiles=ids.get_column("smiles", default=None)
+        )
     elif "node_label" in arrays:
         names, dataset = None, replace(dataset, task="node")
     else:
@@ -171,7 +173,9 @@ def _features(
     if known and "-mol" in known:
         raise InputError(f"{name}: the atom or bond features are missing or out of range.")
     columns = () if species is None else (Column.of("species", species[:, 0], name),)
-    return Features(columns, frozenset({"species"}), nodes), Features(matrix=edges)
+    # ogbn-proteins is split by species, so training does not see them all.
+    every = {c.name: c.categories.drop_nulls().unique().sort().to_list() for c in columns}
+    return Features(columns, frozenset(every), nodes, vocabularies=every), Features(matrix=edges)
 
 
 def _as_codes(matrix: Array, sizes: Any) -> Features | None:

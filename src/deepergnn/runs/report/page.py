@@ -5,12 +5,12 @@ from typing import Any
 
 import jinja2
 
-from deepergnn import __version__
 from deepergnn.data.sources import reading
 from deepergnn.files import write_atomically
 from deepergnn.runs.folder import RunFolder, read_json
 from deepergnn.runs.report import plots
 from deepergnn.tasks.metrics import is_better
+from deepergnn.version import __version__
 
 
 def write_report(folders: list[RunFolder], path: Path) -> None:

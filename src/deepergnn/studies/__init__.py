@@ -1,0 +1,1 @@
+"""Many runs at once: grids, the papers' analyses, and the search for settings."""
