@@ -1,9 +1,11 @@
 """Writing files so that an interruption leaves the old content or the new, never a part."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from deepergnn.errors import InputError
 
 PARTIAL = ".partial"
 
@@ -29,6 +31,13 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: bytes | str) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def check_unused(folder: Path, names: Iterable[str]) -> None:
+    """For a folder that is new to us: files of these names would be somebody else's."""
+    for name in names:
+        if (folder / name).exists():
+            raise InputError(f"{folder} holds a {name}, which would be lost. Choose another --out.")
 
 
 def cache_folder() -> Path:

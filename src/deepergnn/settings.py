@@ -149,7 +149,7 @@ class Architecture(_Checked):
     block: Literal["res+", "res", "plain", "dense", "reversible"] = _setting(
         "res+", "How layers are joined."
     )
-    t: float = _setting(1.0, "The softmax's inverse temperature.")
+    t: float | None = _setting(None, "The softmax's inverse temperature; by default 1.")
     learn_t: bool | None = _setting(None, "Learn t in each layer.")
     p: float = _setting(1.0, "The power mean's exponent.")
     learn_p: bool = _setting(False, "Learn p in each layer.")

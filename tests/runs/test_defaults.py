@@ -51,7 +51,9 @@ def test_test_labels_have_no_say():
 def test_the_users_choices_are_not_spoiled():
     deep = set_up(NODES.hstack(WORDS), Config(edges=EDGES, layers=5))[0].config
     assert (deep.layers, deep.norm) == (5, "layer")
-    assert set_up(MIXED, Config(edges=EDGES, t=2.0))[0].config.aggr == ("softmax",)
+    assert set_up(MIXED, Config(edges=EDGES, t=1.0))[0].config.aggr == ("softmax_sum",)
+    assert not set_up(EDGES, Config(derive="degree"))[0].config.hide_links
+    assert set_up(EDGES, Config(defaults="plain", hide_links=True))[0].config.batch_size < 100
     assert not set_up(EDGES, Config(batch_size=10**4))[0].config.hide_links
 
 

@@ -154,6 +154,27 @@ def test_a_faulty_study_is_refused_before_anything_runs(tmp_path, text, options,
     assert not (tmp_path / "out").exists()
 
 
+def test_nobodys_files_are_replaced(tmp_path):
+    data = write(tmp_path / "out/summary.csv", samples.molecules())
+    with pytest.raises(dg.InputError, match=r"summary\.csv, which would be lost"):
+        dg.study("s.toml", data, out="out")
+
+
+def test_unlike_runs_are_not_passed_off_as_alike(tmp_path):
+    dg.study("s.toml", out="out", grid={"shape": ["deep"], "seed": [0]})
+    table = dg.study("s.toml", out="out", grid={"shape": ["=shallow"], "seed": [0]}, epochs=1)
+    assert table["given"].to_list() == ["", "epochs=1"]
+    write(tmp_path / "m.csv", samples.molecules().with_columns(pl.col("size") * 1000))
+    with pytest.raises(dg.InputError, match="changed between the runs of one row"):
+        dg.study("s.toml", out="out", grid={"shape": ["deep"]})
+    with pytest.raises(dg.InputError, match="--fold does not apply to the scaffold split"):
+        dg.study("s.toml", out="folds", grid={"fold": [1, 2]})
+    with pytest.raises(dg.InputError, match="about several data sets"):
+        dg.study("graphnorm-tu", "m.csv", out="seven")
+    with pytest.raises(dg.InputError, match="one data set, and no grid"):
+        dg.study("graphnorm-spectrum", "m.csv", out="two", grid={"seed": [0, 1]})
+
+
 def test_a_command_that_was_refused_can_be_corrected():
     grid = {"shape": ["deep"], "seed": [0]}
     with pytest.raises(dg.InputError, match=r"In the cell with shape deep, seed 0: .*'sise'"):
@@ -164,9 +185,9 @@ def test_a_command_that_was_refused_can_be_corrected():
 @pytest.mark.parametrize("name", STUDIES.files())
 def test_each_shipped_study_runs_small(tmp_path, name):
     data = samples.write_zip(tmp_path / "t.zip", samples.tu_files(40))
-    whole = plan_study(name, {}, {"data": data})
+    whole = plan_study(name, {"set": ["MUTAG"]} if "-tu" in name else {}, {"data": data})
     grid = {axis: labels[:1] for axis, labels in whole.order.items()}
-    varied = next(iter(grid), None)
+    varied = next((axis for axis in grid if axis != "set"), None)
     if varied:
         grid[varied] = whole.order[varied][:2]
     table = dg.study(name, data, out="out", grid=grid, epochs=1)

@@ -81,7 +81,7 @@ def test_later_trials_learn_from_earlier_ones(metric, sign):
 def test_failures_are_named(tmp_path, monkeypatch):
     with pytest.raises(dg.InputError, match=r"No trial ended well.*diverged"):
         dg.tune("m.csv", out="a", trials=2, lr=1e25, norm="none", **FIXED)
-    samples.write(tmp_path / "b/recipe.toml", "layers = 3")
+    samples.write(tmp_path / "b/trials.csv", "layers = 3")
     with pytest.raises(dg.InputError, match="would be lost"):
         dg.tune("m.csv", out="b", **FIXED)
     monkeypatch.setitem(sys.modules, "optuna", None)

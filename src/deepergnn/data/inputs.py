@@ -30,8 +30,9 @@ def settle_inputs(dataset: Dataset, config: Config) -> Config:
         degrees = np.bincount(dataset.edges.ravel()).astype(float)
         is_sparse = degrees @ degrees <= _MOST_NEIGHBOURS_OF_A_LINKS_END * degrees.sum()
         leaves_most = 3 * (config.batch_size or 0) <= dataset.num_examples
+        counts_links = config.log_degree or config.derive in ("degree", "edges")
         defaults["pair_features"] = bool(tuned and is_sparse)
-        defaults["hide_links"] = defaults["pair_features"] and leaves_most
+        defaults["hide_links"] = defaults["pair_features"] and leaves_most and not counts_links
     config = replace(config, **{k: v for k, v in defaults.items() if getattr(config, k) is None})
     if config.log_degree is None:  # A degree that counts the hidden links would give them away.
         config = replace(config, log_degree=not config.hide_links)

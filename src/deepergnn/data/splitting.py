@@ -37,6 +37,8 @@ def make_split(
         raise InputError("--valid-fraction and --test-fraction leave no rows for training.")
     if method not in METHODS[1:] or (method == dataset.split_name and dataset.splits):
         split = _own(dataset, usable, config, rng)
+    elif config.fold and method != "kfold":
+        raise InputError(f"--fold does not apply to the {method} split. Add --split kfold.")
     elif dataset.non_edges:
         raise InputError(f"{dataset.name} comes with its held-out links; leave --split out.")
     elif method.startswith("scaffold"):

@@ -25,6 +25,7 @@ _ONLY_FOR = {
 }
 _ALWAYS = {
     "aggr": ("softmax",),
+    "t": 1.0,
     "update": "add",
     "input_dropout": 0.0,
     "weight_decay": 0.0,
@@ -44,6 +45,7 @@ _PLAIN: dict[str, dict[str, Any]] = {
         "final_activation": True, "epochs": 200, "batch_size": 65_536, "lr": 1e-2, "clip": 1.0,
     },
 }  # fmt: skip
+_FEWEST_STEPS_WITH_HIDDEN_LINKS = 6
 
 
 def with_defaults(config: Config, data: Prepared) -> Config:
@@ -52,6 +54,9 @@ def with_defaults(config: Config, data: Prepared) -> Config:
     defaults: dict[str, Any] = _ALWAYS | _PLAIN[task] | {"learn_t": "softmax_sg" not in config.aggr}
     if config.conv != "gen" and task == "graph":
         defaults["norm"] = "graph"
+    if config.hide_links:
+        share = -(-len(data.split.train) // _FEWEST_STEPS_WITH_HIDDEN_LINKS)
+        defaults["batch_size"] = min(share, defaults["batch_size"])
     if config.defaults == "tuned":
         kind, tuned = tuned_defaults(config, data)
         defaults |= tuned

@@ -34,21 +34,17 @@ _KINDS: dict[str, dict[str, Any]] = {
 }  # fmt: skip
 _AGREEING, _FEWEST_EDGES_TO_TELL = 0.5, 20
 _MANY_INPUTS, _HIGHEST_LOW_DEGREE = 500, 32
-_FEWEST_STEPS_WITH_HIDDEN_LINKS, _LARGEST_BATCH = 6, 65_536
 
 
 def tuned_defaults(config: Config, data: Prepared) -> tuple[str | None, dict[str, Any]]:
     """The kind of data, if it is one that has been tuned for, and its defaults."""
     kind = _kind_of(config, data)
     defaults = dict(_KINDS.get(kind or "", {}))
-    if config.hide_links:
-        share = -(-len(data.split.train) // _FEWEST_STEPS_WITH_HIDDEN_LINKS)
-        defaults["batch_size"] = min(share, _LARGEST_BATCH)
     # What suits the kind's own model must not spoil one that the user chose.
     if (config.layers or 1) > 1 and defaults.get("norm") == "none":
         del defaults["norm"]
-    if config.learn_t or config.t != Config().t:
-        defaults.pop("aggr", None)
+    if "aggr" in defaults and (config.learn_y or (config.t, config.learn_t) != (None, None)):
+        defaults["aggr"] = ("softmax_sum",)
     return kind, defaults
 
 

@@ -8,11 +8,14 @@ from filelock import BaseFileLock, FileLock
 
 from deepergnn.data.sources import reading
 from deepergnn.errors import InputError, flag, quoted
+from deepergnn.files import check_unused, write_atomically
 from deepergnn.runs.folder import RunFolder, read_json, write_json
 from deepergnn.runs.resume import MACHINE_SETTINGS
 from deepergnn.studies.plan import REPEATS, Cell
 
-_RECORD = "cell.json"
+_RECORD, _MARK = "cell.json", ".deepergnn-study"
+_PLOTS = ("scores", "curves", "learned", "spectrum", "noise")
+_OUTPUTS = ("summary.csv", "summary.md", "runs.csv", *(f"{plot}.png" for plot in _PLOTS))
 
 
 class Stored(NamedTuple):
@@ -28,6 +31,12 @@ class StudyFolder:
         self.path = Path(path).expanduser()
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"--out {self.path} is a file; a study needs a folder.")
+
+    def claim(self) -> None:
+        """Marks the folder as a study's, whose tables and plots may be written again."""
+        if not (self.path / _MARK).exists():
+            check_unused(self.path, _OUTPUTS)
+            write_atomically(self.path / _MARK, "")
 
     def run(self, cell: Cell) -> RunFolder:
         return RunFolder(self.path / "runs" / cell.name)

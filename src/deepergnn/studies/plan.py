@@ -12,6 +12,7 @@ from typing import Any
 
 from deepergnn.errors import InputError, flag, listed, quoted, suggestion
 from deepergnn.runs.recipe import as_recipe, merge_recipes, read_recipe, read_toml
+from deepergnn.runs.resume import MACHINE_SETTINGS
 from deepergnn.settings import Config
 from deepergnn.shipped import STUDIES
 
@@ -22,11 +23,15 @@ Axis = dict[str, dict[str, Any]]  # Each choice's label, and the settings that i
 
 @dataclass(frozen=True)
 class Cell:
-    """`labels` has a choice from each axis; `settings` holds all that is not at its default."""
+    """`labels` has a choice from each axis; `settings` holds all that is not at its default.
+
+    `command` is the data and the flags that were given beside the study's file.
+    """
 
     labels: dict[str, str]
     data: str
     settings: dict[str, Any]
+    command: str = ""
 
     @property
     def row(self) -> dict[str, str]:
@@ -73,12 +78,19 @@ def plan_study(
     _check_one_source(axes, flags)
     if (count := math.prod(map(len, axes.values()))) > MOST_CELLS:
         raise InputError(f"{path} has {count:,} cells, and the limit is {MOST_CELLS:,}.")
-    cells = []
+    cells, own_data = [], set()
     for labels in product(*axes.values()):
         values = {_key(setting): value for setting, value in shared.items()}
         for choices, label in zip(axes.values(), labels, strict=True):
             values |= choices[label]
+        if "data" in flags and "recipe" in values and "data" not in values:
+            own_data.add(read_recipe(str(values["recipe"]))[0])
         cells.append(_cell(dict(zip(axes, labels, strict=True)), values, flags, str(path)))
+    if len(own_data) > 1:
+        raise InputError(
+            f"{path} is about several data sets, and DATA can stand for only one. Choose it with "
+            "--grid."
+        )
     order = {axis: list(whole.get(axis, {}) | choices) for axis, choices in axes.items()}
     return Plan(cells, order, analysis)
 
@@ -140,4 +152,6 @@ def _cell(
     data, config = merge_recipes([*recipes, as_recipe(values, where), (data, given)])
     unset = Config().values()
     settings = {name: value for name, value in config.values().items() if value != unset[name]}
-    return Cell(labels, str(data), json.loads(json.dumps(settings)))
+    shown = {name: value for name, value in sorted(flags.items()) if name not in MACHINE_SETTINGS}
+    command = " ".join(f"{name}={_label(value)}" for name, value in shown.items())
+    return Cell(labels, str(data), json.loads(json.dumps(settings)), command)

@@ -57,7 +57,10 @@ def study(
     plan = plan_study(name, grid or {}, settings | {"data": data, "recipe": recipe})
     if plan.analysis not in (None, *_ANALYSES):
         raise InputError(f"analysis must be {listed(_ANALYSES)}, not {quoted(plan.analysis)}.")
+    if plan.analysis == "spectrum" and len(plan.cells) > 1:
+        raise InputError("The spectrum analysis takes one data set, and no grid.")
     folder = StudyFolder(out)
+    folder.claim()
     if plan.analysis == "spectrum":
         return measure_spectra(plan.cells[0], folder.path)
     folder.check_agrees(plan.cells)

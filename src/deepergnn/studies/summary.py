@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from deepergnn.data.arrays import Array
+from deepergnn.errors import InputError
 from deepergnn.runs.output import write_table
 from deepergnn.studies import figures
 from deepergnn.studies.folder import Stored, StudyFolder
@@ -42,6 +43,9 @@ def summarise(folder: StudyFolder, order: dict[str, list[str]]) -> pl.DataFrame:
     figures.draw_scores(folder.path, axes, dict(zip(rows, summaries, strict=True)))
     figures.draw_runs(folder.path, axes, {row: runs for row, runs in finished.items() if runs})
     table = pl.DataFrame(labelled, infer_schema_length=None)
+    commands = pl.Series("given", [group[0].cell.command for group in rows.values()])
+    if commands.n_unique() > 1:
+        table = table.with_columns(commands)
     if not table["diverged"].sum():
         table = table.drop("diverged")
     return write_summary(table, folder.path)
@@ -63,6 +67,11 @@ def _scores(stored: Stored) -> dict[str, Any]:
 
 def _summary(group: list[Stored]) -> dict[str, Any]:
     finished = [stored for stored in group if stored.state == "finished"]
+    if len({stored.run.manifest["examples"] for stored in finished}) > 1:
+        raise InputError(
+            f"{group[0].cell.data} changed between the runs of one row, so they cannot be "
+            "averaged. Run the study again with another --out."
+        )
     scores = [_scores(stored) for stored in finished or group]
     summary = {"runs": len(finished), "diverged": len(group) - len(finished)}
     summary |= {name: scores[0][name] for name in ("parameters", "epochs", "metric")}
@@ -75,7 +84,8 @@ def _summary(group: list[Stored]) -> dict[str, Any]:
         epochs = min(map(len, histories))
         curves = np.array([history["test"].cast(pl.Float64)[:epochs] for history in histories])
         sign = 1 if is_better(scores[0]["metric"], 1, 0) else -1
-        summary |= _spread("optimistic_test", curves[:, np.argmax(sign * curves.mean(0))])
+        curves = curves[~np.isnan(curves).any(1)]  # The test rows of a fold may hold one class.
+        summary |= _spread("optimistic_test", curves[:, np.argmax(sign * curves.sum(0))])
     return summary
 
 

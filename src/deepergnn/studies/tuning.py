@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from deepergnn.data.dataset import Dataset
 from deepergnn.data.readers.recognise import read_dataset
 from deepergnn.errors import InputError
-from deepergnn.files import write_atomically
+from deepergnn.files import check_unused, write_atomically
 from deepergnn.runs.folder import read_json, write_json
 from deepergnn.runs.output import write_table
 from deepergnn.runs.recipe import format_recipe, merge_recipes, read_recipe
@@ -84,10 +84,7 @@ def tune(
 
 def _earlier_trials(folder: Path, identity: list[Any]) -> list[Trial]:
     if not (folder / "search.json").exists():
-        if (folder / "recipe.toml").exists():
-            raise InputError(
-                f"{folder} holds a recipe.toml, which would be lost. Choose another --out."
-            )
+        check_unused(folder, ("recipe.toml", "trials.csv"))
         return []
     saved = read_json(folder / "search.json")
     if json.dumps(saved.get("identity")) != json.dumps(identity):
