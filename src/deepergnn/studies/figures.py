@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from deepergnn.files import replacing
 from deepergnn.runs.folder import RunFolder, read_json
@@ -72,6 +73,8 @@ def _draw_curves(path: Path, axes: list[str], runs: dict[Row, list[RunFolder]]) 
                 for panel, curve in zip((loss, score), means.T, strict=True):
                     panel.plot(np.arange(epochs) + 1, curve, linewidth=1.1, label="".join(row[-1:]))
             loss.set(title=", ".join(group), ylabel="training loss", yscale="log")
+            loss.yaxis.set_major_formatter("{x:g}")  # The default needs maths, which is off.
+            loss.yaxis.set_minor_formatter(LogFormatter())
             score.set(xlabel="epoch", ylabel="validation score")
             _legend(loss, axes[-1:])
 
