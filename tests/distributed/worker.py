@@ -16,7 +16,7 @@ from tests import samples
 
 NODES, EDGES = samples.communities()
 # With no BatchNorm and no dropout, nothing depends on how rows are shared out.
-PLAIN = samples.TINY | {"norm": "layer", "dropout": 0.0, "device": "cpu"}
+PLAIN = samples.TINY | {"norm": "layer", "dropout": 0.0, "input_dropout": 0.0, "device": "cpu"}
 # 96 molecules train: in batches of 19, shares are uneven and the last batch has one molecule.
 GRAPHS = samples.molecules(), {"target": "size", "batch_size": 19, "split": "random"}
 GAPPED = samples.molecules().with_columns(
@@ -30,7 +30,7 @@ CASES = {
     "gin": (GRAPHS[0], GRAPHS[1] | {"conv": "gin", "norm": "graph", "batch_size": 95}),
     "ensemble": (GRAPHS[0], GRAPHS[1] | {"ensemble": 2, "flag_steps": 2, "flag_size": 0.0}),
     "nodes": (NODES, {"edges": EDGES, "class_weights": "balanced"}),
-    "links": (EDGES, {"batch_size": 201, "negatives": 501, "metric": "rocauc"}),
+    "links": (EDGES, {"batch_size": 101, "negatives": 501, "metric": "rocauc"}),
 }
 PARTS = {
     "two parts": (NODES, {"edges": EDGES, "parts": 2, "eval_parts": 3, "votes": 2}),
