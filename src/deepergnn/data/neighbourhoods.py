@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,14 +13,17 @@ PAIR_FEATURES, PRIOR = 7, 6
 _NEIGHBOURS_AT_A_TIME = 2**22
 
 
-class Neighbourhoods:
-    """`links` is `[2, links]`, in one direction or both. Repeats and loops do not count."""
+def undirected_adjacency(links: Array, num_nodes: int) -> Any:
+    """A sparse matrix of 1s, from `[2, links]` in one direction or both, without loops."""
+    first, second = links[:, links[0] != links[1]]
+    ends = (np.r_[first, second], np.r_[second, first])
+    ones = np.ones(len(ends[0]), np.float32)
+    return csr_array((ones, ends), (num_nodes, num_nodes)).minimum(1)
 
+
+class Neighbourhoods:
     def __init__(self, links: Array, num_nodes: int) -> None:
-        first, second = links[:, links[0] != links[1]]
-        ends = (np.r_[first, second], np.r_[second, first])
-        ones = np.ones(len(ends[0]), np.float32)
-        self._adjacency = csr_array((ones, ends), (num_nodes, num_nodes)).minimum(1)
+        self._adjacency = undirected_adjacency(links, num_nodes)
         self._degrees = np.diff(self._adjacency.indptr).astype(np.int64)
         degrees = np.maximum(self._degrees, 2)  # as that of any neighbour of two nodes is
         self._weights = np.stack([np.ones(num_nodes), 1 / np.log(degrees), 1 / degrees], axis=1)

@@ -114,6 +114,6 @@ def _run_epochs(folder: RunFolder, trainer: Trainer) -> None:
             row = trainer.run_epoch()
             team.by_leader(lambda: folder.write_history(record.history))
             log_epoch()
-            best = record.history[record.best_epoch - 1]["valid"]
+            best = record.best_row["valid"]
             score = f"valid {config.metric} {row['valid']:.4f} (best {best:.4f})"
             meter.advance(note=f"loss {row['train_loss']:.4f}  {score}")

@@ -6,7 +6,7 @@ from deepergnn.data.dataset import Dataset
 from deepergnn.errors import InputError
 from deepergnn.settings import Config
 from deepergnn.tasks.architecture import foreign_settings
-from deepergnn.tasks.metrics import is_better
+from deepergnn.tasks.metrics import direction
 
 # Its settings, state, best validation score after each epoch and in all, recipe and problem.
 Trial = dict[str, Any]
@@ -38,7 +38,7 @@ class Search:
         """The first trial changes nothing, so the result is no worse than where it began."""
         optuna, states = self._optuna, self._optuna.trial.TrialState
         study = optuna.create_study(
-            direction="maximize" if is_better(self.metric, 1, 0) else "minimize",
+            direction="maximize" if direction(self.metric) > 0 else "minimize",
             sampler=optuna.samplers.TPESampler(
                 n_startup_trials=_RANDOM_TRIALS,
                 seed=(1000 * self._config.seed + len(ended)) % 2**32,

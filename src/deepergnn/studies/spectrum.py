@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
 from deepergnn.data.arrays import Array
 from deepergnn.data.dataset import Dataset
+from deepergnn.data.neighbourhoods import undirected_adjacency
 from deepergnn.data.readers.recognise import read_dataset
 from deepergnn.errors import InputError
 from deepergnn.settings import Config
@@ -62,11 +62,9 @@ def _condition(values: Array) -> float:
 
 def _samples(dataset: Dataset, seed: int) -> Iterator[Array]:
     """The nodes nearest to a random one, which in a small connected graph are all of them."""
-    first, second = dataset.edges[:, dataset.edges[0] != dataset.edges[1]]
-    ends, nodes = (np.r_[first, second], np.r_[second, first]), dataset.num_nodes
-    adjacency = csr_array((np.ones(len(ends[0])), ends), (nodes, nodes)).minimum(1)
+    adjacency = undirected_adjacency(dataset.edges, dataset.num_nodes)
     rng = np.random.default_rng(seed)
-    roots = rng.permutation(nodes)
+    roots = rng.permutation(dataset.num_nodes)
     if dataset.num_graphs > 1:
         one_each = np.unique(dataset.graphs_of_nodes()[roots], return_index=True)[1]
         roots = rng.permutation(roots[one_each])

@@ -11,7 +11,7 @@ from deepergnn.runs.output import write_table
 from deepergnn.studies import figures
 from deepergnn.studies.folder import Stored, StudyFolder
 from deepergnn.studies.tables import write_summary
-from deepergnn.tasks.metrics import is_better
+from deepergnn.tasks.metrics import direction
 
 
 def summarise(folder: StudyFolder, order: dict[str, list[str]]) -> pl.DataFrame:
@@ -83,7 +83,7 @@ def _summary(group: list[Stored]) -> dict[str, Any]:
     if histories and all("test" in history.columns for history in histories):
         epochs = min(map(len, histories))
         curves = np.array([history["test"].cast(pl.Float64)[:epochs] for history in histories])
-        sign = 1 if is_better(scores[0]["metric"], 1, 0) else -1
+        sign = direction(scores[0]["metric"])
         curves = curves[~np.isnan(curves).any(1)]  # The test rows of a fold may hold one class.
         summary |= _spread("optimistic_test", curves[:, np.argmax(sign * curves.sum(0))])
     return summary

@@ -23,7 +23,7 @@ from deepergnn.runs.resume import MACHINE_SETTINGS
 from deepergnn.runs.set_up import set_up
 from deepergnn.settings import Config
 from deepergnn.studies.search import Search, Trial
-from deepergnn.tasks.metrics import is_better
+from deepergnn.tasks.metrics import direction
 from deepergnn.terminal import log, progress, quietly
 from deepergnn.training.loop import Trainer
 
@@ -104,7 +104,7 @@ def _try(trial: Trial, search: Search, source: Any, dataset: Dataset, base: Conf
         with progress("Epoch", task.config.epochs) as meter:
             while not trainer.finished and trial["state"] == "complete":
                 trainer.run_epoch()
-                best = trainer.record.history[trainer.record.best_epoch - 1]["valid"]
+                best = trainer.record.best_row["valid"]
                 trial["curve"].append(best)
                 meter.advance(note=f"best valid {search.metric} {best:.4f}")
                 if not trainer.finished and search.is_hopeless(trial):
@@ -125,10 +125,9 @@ def _write_results(folder: Path, trials: list[Trial], metric: str) -> bool:
         for number, trial in enumerate(trials, 1)
     ]
     write_table([pl.DataFrame(rows, infer_schema_length=None)], folder / "trials.csv")
-    sign = 1 if is_better(metric, 1, 0) else -1
     complete = [trial for trial in trials if trial["state"] == "complete"]
     if complete:
-        best = max(complete, key=lambda trial: sign * trial["valid"])
+        best = max(complete, key=lambda trial: direction(metric) * trial["valid"])
         place = f"Trial {trials.index(best) + 1} of {len(trials)}"
         heading = f"# {place}: valid {metric} {best['valid']:.5g}\n"
         write_atomically(folder / "recipe.toml", heading + best["recipe"])

@@ -29,8 +29,13 @@ def check_metric(metric: str, targets: tuple[Target, ...]) -> str:
     raise InputError(f"--metric {quoted(metric)} does not suit this task; use {listed(choices)}.")
 
 
+def direction(metric: str) -> int:
+    """1 if a higher score is better, and −1 if a lower one is."""
+    return -1 if metric in ("rmse", "mae") else 1
+
+
 def is_better(metric: str, score: float, best: float) -> bool:
-    return score < best if metric in ("rmse", "mae") else score > best
+    return direction(metric) * score > direction(metric) * best
 
 
 def ranking_score(metric: str, positive: Array, scores: Array) -> float | None:

@@ -29,6 +29,10 @@ class Record:
     best: dict[str, Tensor] = field(default_factory=dict)
     average: dict[str, Tensor] = field(default_factory=dict)
 
+    @property
+    def best_row(self) -> dict[str, float]:
+        return self.history[self.best_epoch - 1]
+
 
 def copy_weights(network: nn.Module) -> dict[str, Tensor]:
     return {name: _on_cpu(tensor).clone() for name, tensor in network.state_dict().items()}

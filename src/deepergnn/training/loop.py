@@ -164,7 +164,7 @@ class Trainer:
         for name, values in learned_values(self.network.members[0]).items():
             earlier = record.learned.get(name, torch.zeros(0, len(values)))
             record.learned[name] = torch.cat([earlier, torch.tensor([values])])
-        best = record.history[record.best_epoch - 1]
+        best = record.best_row
         # On a small validation set the score often ties, and the loss then tells epochs apart.
         wins_tie = row["valid"] == best["valid"] and row["valid_loss"] < best["valid_loss"]
         gains = is_better(str(self.config.metric), row["valid"], best["valid"])
