@@ -102,6 +102,7 @@ def _reduce(
     start = first
     while start < last:
         stop = min(start + _RUN, last)
+        messages.edges.fetch_run(walk.edge_ids, start, stop, tile)
         run = reducer.single(_message(walk, messages, start, tile), parameter)
         for position in range(start + 1, stop):
             single = reducer.single(_message(walk, messages, position, tile), parameter)
@@ -216,6 +217,7 @@ def gather_gradients(
             first = outgoing.offsets[row]
             while first < last:
                 stop = min(first + _RUN, last)
+                edges.fetch_run(outgoing.edge_ids, first, stop, tile)
                 run, parameter_run = splat(0.0), splat(0.0)
                 for position in range(first, stop):
                     ahead = _ahead(outgoing, position)

@@ -11,6 +11,8 @@ from deepergnn.kernels.cpu.runtime.buffer import Buffer, Tile, prefetch, within
 from deepergnn.kernels.cpu.runtime.compiler import inlined_methods
 from deepergnn.kernels.cpu.runtime.vector import Vector, lane_sum, multiply_add
 
+_CACHED_VALUES = 1 << 23  # more features than this come from main memory
+
 
 class Edges(NamedTuple):
     """The fields of every form. `columns` is `features.columns`, compiled in."""
@@ -24,6 +26,9 @@ class Edges(NamedTuple):
 
 @inlined_methods
 class NoEdges(Edges):
+    def fetch_run(self, ids: Buffer, first: int, stop: int, tile: Tile) -> None:
+        pass
+
     def fetch(self, edge: int, tile: Tile) -> None:
         pass
 
@@ -36,6 +41,9 @@ class NoEdges(Edges):
 
 @inlined_methods
 class FullEdges(Edges):
+    def fetch_run(self, ids: Buffer, first: int, stop: int, tile: Tile) -> None:
+        pass
+
     def fetch(self, edge: int, tile: Tile) -> None:
         prefetch(self.features, (edge, tile))
 
@@ -50,6 +58,12 @@ class FullEdges(Edges):
 
 @inlined_methods
 class _NarrowEdges(Edges):
+    def fetch_run(self, ids: Buffer, first: int, stop: int, tile: Tile) -> None:
+        """Asked for in a tight loop, scattered features overlap their page-table walks."""
+        if tile.start == 0 and self.features.rows * self.columns > _CACHED_VALUES:
+            for position in range(first, stop):
+                prefetch(self.features, ids[position] * self.columns)
+
     def fetch(self, edge: int, tile: Tile) -> None:
         prefetch(self.features, edge * self.columns)
 
