@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepergnn.data import batches
-from deepergnn.data.batches import GraphBatches, Groups, SortedGroups
+from deepergnn.data.batches import GraphBatches, SortedSubgraphs, Subgraphs
 from deepergnn.data.partitions import Partitioner
 from tests import samples
 from tests.samples import prepared
@@ -43,7 +43,7 @@ def test_sorting_once_gives_the_same_batches(
 ):
     monkeypatch.setattr(batches, "_EDGES_AT_A_TIME", at_a_time)
     copied, plain = (
-        kind(tensors, group_of_node, 8).select(chosen)[0] for kind in (SortedGroups, Groups)
+        kind(tensors, group_of_node, 8).select(chosen)[0] for kind in (SortedSubgraphs, Subgraphs)
     )
     for side in ("incoming", "outgoing"):
         torch.testing.assert_close(getattr(copied.graph, side), getattr(plain.graph, side))

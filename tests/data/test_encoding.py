@@ -1,10 +1,13 @@
 import json
+from collections import Counter
 
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from deepergnn.data.encoding import Encoding
+from deepergnn.data.encoding import Encoding, lacks_reverse
 from deepergnn.errors import InputError
 from tests import samples
 from tests.samples import prepared
@@ -95,3 +98,10 @@ def test_held_out_pairs_carry_no_messages_and_non_edges_are_not_edges(split):
         assert len(sampled) == 500
         assert {len(pair) for pair in sampled} == {2}
         assert not sampled & (train | valid | test)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=20))
+def test_an_undirected_pair_has_as_many_edges_each_way(pairs):
+    edges = np.array(pairs).T
+    added = [(v, u) for u, v in edges[:, lacks_reverse(edges)].T.tolist()]
+    assert Counter(pairs + added) == Counter(pairs) | Counter((v, u) for u, v in pairs)

@@ -177,3 +177,12 @@ def test_the_head_of_an_embedding_is_the_prediction(trained):
         expected,
         atol=1e-5,
     )
+
+
+def test_descriptors_of_another_rdkit_get_a_warning(trained, monkeypatch, caplog):
+    run = trained("classes").run
+    run.predict(["CCO"])
+    assert "RDKit" not in caplog.text
+    monkeypatch.setattr("deepergnn.runs.run.rdkit_version", "2099.1")
+    run.predict(["CCO"])
+    assert "those of 2099.1 may differ" in caplog.text

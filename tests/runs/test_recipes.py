@@ -48,7 +48,7 @@ def classified(features, classes):
 
 # As in the real one, the held-out species are not among the training ones.
 PROTEINS = one_graph(edge_feat=numbers(COUNT, 8), node_label=flags(112)) | SPLIT
-PROTEINS["raw/node_species"] = np.arange(COUNT) // 15 + 9600
+PROTEINS["raw/species"] = np.arange(COUNT) // 15 + 9600
 PPA = paths(np.arange(COUNT) % 37, edge_feat=numbers(2 * COUNT, 7)) | SPLIT
 OGB = {
     "ogbn-proteins": (PROTEINS, 2_374_568, "rocauc"),

@@ -10,6 +10,7 @@ import pytest
 
 import deepergnn as dg
 from deepergnn import cli
+from deepergnn.data import descriptors
 from deepergnn.training.loop import Trainer
 from tests import samples
 from tests.samples import TINY, write
@@ -137,3 +138,26 @@ def test_a_finished_run_at_a_constant_rate_can_be_extended(table, tmp_path):
     dg.train(out=tmp_path / "a", resume=True, epochs=4)
     dg.train(table, out=tmp_path / "b", target="size", **TINY | {"epochs": 4})
     assert result(tmp_path / "a") == result(tmp_path / "b")
+
+
+def test_a_second_command_cannot_train_in_the_same_folder(table, tmp_path, monkeypatch):
+    out, validate, refusals = tmp_path / "run", Trainer._validate, []
+
+    def intrude(trainer, epoch):
+        if not refusals:
+            refusals.append(None)
+            for flag in ("resume", "overwrite"):
+                with pytest.raises(dg.InputError, match="Another command is training"):
+                    dg.train(table, out=out, target="size", **TINY, **{flag: True})
+        return validate(trainer, epoch)
+
+    monkeypatch.setattr(Trainer, "_validate", intrude)
+    dg.train(table, out=out, target="size", **TINY)
+    assert result(out) == result(dg.train(table, out=tmp_path / "b", target="size", **TINY).path)
+
+
+def test_resume_allows_descriptors_that_round_differently(table, tmp_path, monkeypatch):
+    dg.train(table, out=tmp_path / "run", target="size", descriptors=True, **TINY)
+    describe = descriptors.describe
+    monkeypatch.setattr(descriptors, "describe", lambda *a, **k: describe(*a, **k) * 1.000001)
+    assert dg.train(out=tmp_path / "run", resume=True, epochs=3).metrics["epochs"] == 3

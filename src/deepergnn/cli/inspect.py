@@ -44,10 +44,6 @@ def _words(value: Any) -> str:
         return text + ", …" * (len(value) > _MOST_LINES)
     if isinstance(value, list):
         return listed(value)
-    return (
-        f"{value:,}"
-        if isinstance(value, int)
-        else f"{value:.5g}"
-        if isinstance(value, float)
-        else value
-    )
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -39,7 +39,7 @@ def whole(tensors: Tensors) -> Batch:
     )
 
 
-class Groups:
+class Subgraphs:
     """Nodes in groups, with the edges inside each, laid out so that a batch is a few slices.
 
     Only the groups in `wanted`, if it is given, have their edges listed and may be selected.
@@ -88,7 +88,7 @@ class Groups:
         return Graph(torch.from_numpy(edge_index), len(nodes))
 
 
-class SortedGroups(Groups):
+class SortedSubgraphs(Subgraphs):
     """For groups that are selected again and again: edges are sorted once, and then copied."""
 
     def __init__(self, tensors: Tensors, group_of_node: Array, num_groups: int) -> None:
@@ -140,7 +140,8 @@ def _edges_inside(edge_index: Array, group_of_node: Array) -> Array:
 class GraphBatches:
     def __init__(self, tensors: Tensors) -> None:
         self._graphs = tensors.graphs
-        kind = SortedGroups if tensors.edge_index.shape[1] <= MOST_EDGES_KEPT_SORTED else Groups
+        keeps_sorted = tensors.edge_index.shape[1] <= MOST_EDGES_KEPT_SORTED
+        kind = SortedSubgraphs if keeps_sorted else Subgraphs
         self._groups = kind(tensors, tensors.graph_of_node.numpy(), len(tensors.graphs.numbers))
 
     def of(self, graphs: Array) -> Batch:

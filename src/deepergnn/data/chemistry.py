@@ -3,7 +3,8 @@
 Worker processes import this module, so it needs only RDKit and NumPy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ _CHIRALITY = _numbered(
 _HYBRIDISATION = _numbered(Chem.HybridizationType, "SP SP2 SP3 SP3D SP3D2")
 _BOND_TYPE = _numbered(Chem.BondType, "SINGLE DOUBLE TRIPLE AROMATIC")
 _STEREO = _numbered(Chem.BondStereo, "STEREONONE STEREOZ STEREOE STEREOCIS STEREOTRANS")
+_STEREO[Chem.BondStereo.STEREOANY] = 0  # An SD file's way to leave it open, as SMILES does with 0.
 
 
 class Featurised(NamedTuple):
@@ -51,7 +53,7 @@ def parse(text: str | None, notation: str) -> tuple[Any, str]:
         return None, "the SMILES is empty"
     if len(text) > _MAX_CHARACTERS[notation]:
         return None, f"the structure is over the limit of {_MAX_CHARACTERS[notation]:,} characters"
-    with rdBase.BlockLogs():
+    with rdBase.BlockLogs(), _stereo_as_in_ogb():
         molecule = _parse(text, notation, sanitize=True)
         if molecule is None:
             return None, _diagnose(text, notation)
@@ -60,8 +62,8 @@ def parse(text: str | None, notation: str) -> tuple[Any, str]:
     return molecule, ""
 
 
-def featurise(structures: Sequence[str | None], notation: str, describe: bool) -> Featurised:
-    """`describe` adds the canonical SMILES and the scaffold, which double the time."""
+def featurise(structures: Sequence[str | None], notation: str, identify: bool) -> Featurised:
+    """`identify` adds the canonical SMILES and the scaffold, which double the time."""
     atoms: list[int] = []
     bonds: list[int] = []
     counts, texts = [], []
@@ -76,13 +78,26 @@ def featurise(structures: Sequence[str | None], notation: str, describe: bool) -
             atoms += _atom_features(molecule.GetAtomWithIdx(index))
         for index in range(counts[-1][1]):
             bonds += _bond_features(molecule.GetBondWithIdx(index))
-        texts.append(("", *_describe(molecule)) if describe else ("", "", ""))
+        texts.append(("", *_identities(molecule)) if identify else ("", "", ""))
     return Featurised(
         np.array(atoms, np.uint8).reshape(-1, 9),
         np.array(bonds, np.int16).reshape(-1, 5),
         np.array(counts, np.int64).reshape(-1, 2),
         texts,
     )
+
+
+@contextmanager
+def _stereo_as_in_ogb() -> Iterator[None]:
+    """RDKit's newer perception, which may become its default, gives double bonds other codes."""
+    if Chem.GetUseLegacyStereoPerception():
+        yield
+        return
+    Chem.SetUseLegacyStereoPerception(True)
+    try:
+        yield
+    finally:
+        Chem.SetUseLegacyStereoPerception(False)
 
 
 def _parse(text: str, notation: str, sanitize: bool) -> Any:
@@ -104,7 +119,7 @@ def _diagnose(text: str, notation: str) -> str:
     return f"RDKit refuses the molecule: {' '.join(reasons[0].split()) if reasons else 'unsound'}"
 
 
-def _describe(molecule: Any) -> tuple[str, str]:
+def _identities(molecule: Any) -> tuple[str, str]:
     canonical = Chem.MolToSmiles(molecule)
     try:
         with rdBase.BlockLogs():

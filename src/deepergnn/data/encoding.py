@@ -121,11 +121,18 @@ def keep_edges(dataset: Dataset, kept: Array) -> Dataset:
 
 
 def lacks_reverse(edges: Array) -> Array:
-    """The edges whose reverse is not listed."""
+    """The edges whose reverse is not listed. A reverse that is listed once serves one repeat."""
     if (edges[0] < edges[1]).all():
         return np.arange(edges.shape[1])
-    listed = pl.Series(pair_keys(edges[0], edges[1])).implode()
-    return np.flatnonzero(~pl.Series(pair_keys(edges[1], edges[0])).is_in(listed))
+    keys, reverses = pair_keys(edges[0], edges[1]), pair_keys(edges[1], edges[0])
+    lacking = ~pl.Series(reverses).is_in(pl.Series(keys).implode()).to_numpy()
+    keys, reverses = keys[~lacking], reverses[~lacking]
+    reverses.sort()
+    if not np.array_equal(np.sort(keys), reverses):
+        earlier = pl.DataFrame({"key": keys}).select(pl.int_range(pl.len()).over("key")).to_series()
+        listed = np.searchsorted(reverses, keys, "right") - np.searchsorted(reverses, keys)
+        lacking[~lacking] = earlier.to_numpy() >= listed
+    return np.flatnonzero(lacking)
 
 
 def _messages(dataset: Dataset, schema: Schema, config: Config) -> tuple[Tensor, Tensor | None]:

@@ -24,21 +24,21 @@ from deepergnn.terminal import progress
 PARALLEL_FROM = 5_000
 CACHED_FROM = 1_000
 _MOLECULES_IN_A_JOB = 500
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _Piece = TypeVar("_Piece")
 
 
 def featurise_all(
-    structures: list[str | None], notation: str, *, describe: bool, once: bool = False
+    structures: list[str | None], notation: str, *, identify: bool, once: bool = False
 ) -> Featurised:
     """`once` is for a chunk of a stream, which gets neither a cache entry nor a progress bar."""
     if once or len(structures) < CACHED_FROM:
-        return _compute(structures, notation, describe, shown=False)
-    key = json.dumps([_CACHE_VERSION, rdkit_version, notation, describe, structures])
+        return _compute(structures, notation, identify, shown=False)
+    key = json.dumps([_CACHE_VERSION, rdkit_version, notation, identify, structures])
     path = cache_folder() / "molecules" / f"{hashlib.sha256(key.encode()).hexdigest()}.npz"
     with suppress(OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error):
         return _load(path)
-    molecules = _compute(structures, notation, describe, shown=True)
+    molecules = _compute(structures, notation, identify, shown=True)
     with suppress(OSError):  # A cache that cannot be written only costs time.
         _save(path, molecules)
     return molecules
@@ -66,9 +66,9 @@ def _in_jobs(
 
 
 def _compute(
-    structures: list[str | None], notation: str, describe: bool, shown: bool
+    structures: list[str | None], notation: str, identify: bool, shown: bool
 ) -> Featurised:
-    pieces = _in_jobs(partial(featurise, notation=notation, describe=describe), structures, shown)
+    pieces = _in_jobs(partial(featurise, notation=notation, identify=identify), structures, shown)
     atoms, bonds, counts, texts = zip(*pieces, strict=True)
     return Featurised(
         np.concatenate(atoms),

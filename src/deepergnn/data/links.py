@@ -33,7 +33,8 @@ def as_links(dataset: Dataset) -> Dataset:
         order["time"] = pl.Series(dataset.times.times())
     order |= {f"feature {i}": c.text() for i, c in enumerate(dataset.edge_features.columns)}
     frame = pl.DataFrame(order).with_row_index("row").filter(proper)
-    kept = frame.sort(list(order)).filter(pl.col("key").is_first_distinct())["row"].to_numpy()
+    ordered = frame.sort(list(order), maintain_order=True)
+    kept = ordered.filter(pl.col("key").is_first_distinct())["row"].to_numpy()
     return replace(
         dataset,
         edges=pairs_of(keys[kept]).astype(np.int32),

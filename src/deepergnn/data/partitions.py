@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from deepergnn.data.arrays import Array, distinct, in_pieces, offsets_of, pair_keys, pairs_of
-from deepergnn.data.batches import Batch, Groups
+from deepergnn.data.batches import Batch, Subgraphs
 from deepergnn.data.encoding import Tensors
 from deepergnn.errors import InputError
 from deepergnn.team import ALONE, Team
@@ -43,7 +43,7 @@ class Partitioner:
             part_of_node = rng.permutation(count)[self._cuts[count, draw]]
         useful = np.flatnonzero(np.bincount(part_of_node[rows]))
         own = [step[team.rank : team.rank + 1] for step in in_pieces(useful, team.size)]
-        groups = Groups(tensors, part_of_node.astype(np.int32), count, np.concatenate(own))
+        groups = Subgraphs(tensors, part_of_node.astype(np.int32), count, np.concatenate(own))
         several = len(tensors.graphs.numbers) > 1
         for part in own:
             batch, nodes = groups.select(part)

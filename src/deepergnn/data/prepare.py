@@ -31,9 +31,18 @@ class Prepared:
     non_edges: dict[str, Array]
 
     def fingerprint(self) -> str:
-        """Changes if anything that training sees does."""
-        digest = hashlib.sha256(json.dumps(self.encoding.to_json()).encode())
+        """Changes if the data that training sees does.
+
+        Derived inputs are left out: their last bits vary with NumPy, RDKit and the processor.
+        """
+        fitted, named = self.encoding.to_json(), len(self.encoding.graphs.numeric)
+        del fitted["derived"]
+        for statistic in ("shift", "scale", "fill"):
+            del fitted["graphs"][statistic][named:]
+        digest = hashlib.sha256(json.dumps(fitted).encode())
         nodes, graphs = self.tensors.nodes, self.tensors.graphs
+        nodes = nodes._replace(numbers=nodes.numbers[:, : self.encoding.nodes.num_numbers])
+        graphs = graphs._replace(numbers=graphs.numbers[:, :named])
         inputs = (*nodes, *graphs, self.tensors.edge_attr, self.tensors.graph_of_node)
         arrays = [tensor.numpy() for tensor in inputs if tensor is not None]
         arrays += [self.dataset.edges.astype(np.int64), np.nan_to_num(self.labels, nan=np.inf)]

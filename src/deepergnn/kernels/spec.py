@@ -10,7 +10,7 @@ Reduction = Literal["sum", "max", "min", "softmax", "softmax_sg", "powermean"]
 EdgeForm = Literal["none", "full", "dense", "table", "weight"]
 
 
-class Aggregation(NamedTuple):
+class AggregationSpec(NamedTuple):
     """out[v] = scale[v] · reduce(clamp(z, low, high) + eps over the edges u → v) + x[v].
 
     Attributes:

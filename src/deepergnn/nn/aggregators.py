@@ -23,7 +23,7 @@ class Aggregation(nn.Module):
     def reset_parameters(self) -> None:
         pass
 
-    def options(self) -> dict[str, Any]:
+    def _options(self) -> dict[str, Any]:
         """The keywords of `ops.aggregate` that select this aggregator."""
         return {"aggr": self.name}
 
@@ -48,7 +48,7 @@ class Aggregation(nn.Module):
             dim_size = ptr.shape[0] - 1
         groups = membership(index, x.shape[0], dim_size)
         rows = x.reshape(x.shape[0], math.prod(x.shape[1:]))
-        out = aggregate(rows, groups, relu=False, eps=0.0, **self.options())
+        out = aggregate(rows, groups, relu=False, eps=0.0, **self._options())
         return out.view(out.shape[0], *x.shape[1:]).movedim(0, dim)
 
     def extra_repr(self) -> str:
@@ -89,7 +89,7 @@ class _Generalised(Aggregation):
         if self.y_logit is not None and self._y is not None:
             nn.init.constant_(self.y_logit, math.log(self._y / (1 - self._y)))
 
-    def options(self) -> dict[str, Any]:
+    def _options(self) -> dict[str, Any]:
         options = {"aggr": self.name, self._symbol: getattr(self, self._symbol)}
         return options if self._y is None else {**options, "aggr": f"{self.name}_sum", "y": self.y}
 
@@ -162,8 +162,8 @@ class PowerMeanAggregation(_Generalised):
         super().__init__("powermean", "p", p, learn, channels, y, learn_y)
         self.min_value, self.max_value = clamp_min, clamp_max
 
-    def options(self) -> dict[str, Any]:
-        return {**super().options(), "clamp_min": self.min_value, "clamp_max": self.max_value}
+    def _options(self) -> dict[str, Any]:
+        return {**super()._options(), "clamp_min": self.min_value, "clamp_max": self.max_value}
 
 
 class MultiAggregation(nn.Module):
@@ -187,7 +187,7 @@ def aggregate_with(
 ) -> Tensor:
     """`ops.aggregate` by a module. One that is not ours, or has hooks, is given every message."""
     if is_exactly(module, Aggregation, SoftmaxAggregation, PowerMeanAggregation):
-        options = module.options()  # type: ignore[operator]
+        options = module._options()  # type: ignore[operator]
         return aggregate(x, graph, add_self=add_self, **message, **options)
     if isinstance(module, MultiAggregation):
         out = torch.cat([aggregate_with(part, x, graph, **message) for part in module.aggrs], -1)

@@ -9,7 +9,7 @@ from deepergnn.nn.fusion import Layer, norm_act_dropout
 from deepergnn.nn.gen_conv import GENConv
 from deepergnn.nn.modules import batch_keyword, is_exactly, reset_children
 from deepergnn.nn.replay import recomputed
-from deepergnn.ops.groups import Batch
+from deepergnn.ops.groups import GraphOfRow
 from deepergnn.ops.normalisation import check_dropout
 
 BLOCKS = ("res+", "res", "dense", "plain")
@@ -48,22 +48,24 @@ class DeepGCNLayer(nn.Module):
     def reset_parameters(self) -> None:
         reset_children(self)
 
-    def forward(self, x: Tensor, *args: Any, batch: Batch = None, **kwargs: Any) -> Tensor:
+    def forward(self, x: Tensor, *args: Any, batch: GraphOfRow = None, **kwargs: Any) -> Tensor:
         """`batch` goes to the norm and the convolution if they take it; the rest to the latter."""
         if self.ckpt_grad:
             return recomputed(self, self._run, x, batch, *args, **kwargs)  # type: ignore[no-any-return]
         return self._run(x, batch, *args, **kwargs)
 
-    def _run(self, x: Tensor, batch: Batch, /, *args: Any, **kwargs: Any) -> Tensor:
+    def _run(self, x: Tensor, batch: GraphOfRow, /, *args: Any, **kwargs: Any) -> Tensor:
         return self._after(x, self._before(x, batch), batch, *args, **kwargs)
 
-    def _before(self, x: Tensor, batch: Batch) -> Tensor:
+    def _before(self, x: Tensor, batch: GraphOfRow) -> Tensor:
         """What the convolution is given."""
         if self.block != "res+":
             return x
         return norm_act_dropout(self.norm, self.act, self.dropout * self.training, x, batch)
 
-    def _after(self, x: Tensor, h: Tensor, batch: Batch, /, *args: Any, **kwargs: Any) -> Tensor:
+    def _after(
+        self, x: Tensor, h: Tensor, batch: GraphOfRow, /, *args: Any, **kwargs: Any
+    ) -> Tensor:
         if self.conv is not None:
             kwargs.update(batch_keyword(self.conv, batch))
             if self.block == "res+" and is_exactly(self.conv, GENConv):

@@ -21,7 +21,7 @@ from deepergnn.nn.norms import (
     with_running_statistics,
 )
 from deepergnn.ops import normalisation
-from deepergnn.ops.groups import Batch, groups_or_none
+from deepergnn.ops.groups import GraphOfRow, groups_or_none
 from deepergnn.ops.linear import linear
 from deepergnn.ops.normalisation import NO_ACTIVATION, activate, draw_activation
 
@@ -44,7 +44,7 @@ def _batch_norm(norm: nn.BatchNorm1d, x: Tensor, activation: Activation) -> Tens
     return out
 
 
-def normalise(norm: Layer | None, x: Tensor, batch: Batch, activation: Activation) -> Tensor:
+def normalise(norm: Layer | None, x: Tensor, batch: GraphOfRow, activation: Activation) -> Tensor:
     """activation(norm(x)), with `batch` given to a norm that takes it."""
     if isinstance(norm, nn.Module) and pyg_class_name(norm) == "BatchNorm" and not has_hooks(norm):
         norm = norm.get_submodule("module") if x.shape[0] > 1 else norm
@@ -58,21 +58,21 @@ def normalise(norm: Layer | None, x: Tensor, batch: Batch, activation: Activatio
     return activate(x if norm is None else _call(norm, x, batch), activation)
 
 
-def _can_walk(layer: Any, batch: Batch) -> bool:
+def _can_walk(layer: Any, batch: GraphOfRow) -> bool:
     """Its hooks are passed over only where calling it would keep `batch` from a norm."""
     return type(layer) is nn.Sequential and (
         not has_hooks(layer) or (batch is not None and holds_per_graph_norm(layer))
     )
 
 
-def _call(layer: Layer, x: Tensor, batch: Batch) -> Tensor:
+def _call(layer: Layer, x: Tensor, batch: GraphOfRow) -> Tensor:
     if _can_walk(layer, batch):
         return run_mlp(layer, x, batch)
     return layer(x, **batch_keyword(layer, batch))
 
 
 def norm_act_dropout(
-    norm: Layer | None, act: Layer | None, dropout: float, x: Tensor, batch: Batch
+    norm: Layer | None, act: Layer | None, dropout: float, x: Tensor, batch: GraphOfRow
 ) -> Tensor:
     if act is None or is_exactly(act, nn.ReLU):
         return normalise(norm, x, batch, draw_activation(act is not None, dropout, x.device))
@@ -80,7 +80,7 @@ def norm_act_dropout(
     return activate(x, draw_activation(False, dropout, x.device))
 
 
-def run_mlp(mlp: Layer, x: Tensor, batch: Batch, residual: Tensor | None = None) -> Tensor:
+def run_mlp(mlp: Layer, x: Tensor, batch: GraphOfRow, residual: Tensor | None = None) -> Tensor:
     """mlp(x) + residual. A `Sequential` is run layer by layer, so that its norms get `batch`."""
     layers: list[Any] = list(mlp) if _can_walk(mlp, batch) else [mlp]  # type: ignore[call-overload]
     while layers:

@@ -15,7 +15,7 @@ from deepergnn.nn.encoders import CategoricalEmbedding, edge_options
 from deepergnn.nn.fusion import run_mlp
 from deepergnn.nn.linear import Linear, make_linear
 from deepergnn.nn.norms import MessageNorm, make_norm
-from deepergnn.ops.groups import Batch
+from deepergnn.ops.groups import GraphOfRow
 
 
 def _make_mlp(widths: Sequence[int], norm: str | None, bias: bool) -> nn.Sequential:
@@ -130,7 +130,7 @@ class GENConv(Convolution):
         edge_attr: Tensor | None = None,
         size: Size = None,
         *,
-        batch: Batch = None,
+        batch: GraphOfRow = None,
         _residual: Tensor | None = None,
     ) -> Tensor:
         """`x` may be a pair (senders, receivers). `batch` serves a per-graph norm in the MLP."""

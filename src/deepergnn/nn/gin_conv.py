@@ -16,7 +16,7 @@ from deepergnn.nn.linear import make_linear
 from deepergnn.nn.modules import reset
 from deepergnn.ops.backends import is_asynchronous
 from deepergnn.ops.dispatch import is_plain_eager
-from deepergnn.ops.groups import Batch
+from deepergnn.ops.groups import GraphOfRow
 
 
 class _Isomorphism(Convolution):
@@ -38,7 +38,7 @@ class _Isomorphism(Convolution):
         torch.nn.init.constant_(self.eps, self.initial_eps)
 
     def _convolve(
-        self, x: Features, edges: Graph | Tensor, size: Size, batch: Batch, **message: Any
+        self, x: Features, edges: Graph | Tensor, size: Size, batch: GraphOfRow, **message: Any
     ) -> Tensor:
         sending, receiving, graph = self._resolve(x, edges, size)
         readable = is_plain_eager() and self.eps.is_cpu and not is_asynchronous(self.eps.device)
@@ -70,7 +70,12 @@ class GINConv(_Isomorphism):
     """
 
     def forward(
-        self, x: Features, edge_index: Graph | Tensor, size: Size = None, *, batch: Batch = None
+        self,
+        x: Features,
+        edge_index: Graph | Tensor,
+        size: Size = None,
+        *,
+        batch: GraphOfRow = None,
     ) -> Tensor:
         """`x` may be a pair (senders, receivers). `batch` serves per-graph norms in `nn`."""
         # PyG multiplies by a sparse adjacency only for these, and otherwise reads its pattern.
@@ -123,7 +128,7 @@ class GINEConv(_Isomorphism):
         edge_attr: Tensor | None = None,
         size: Size = None,
         *,
-        batch: Batch = None,
+        batch: GraphOfRow = None,
     ) -> Tensor:
         edge_attr = sparse_features(edge_index, edge_attr)
         if edge_attr is None:

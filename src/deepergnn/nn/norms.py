@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.instancenorm import _InstanceNorm
 
-from deepergnn.kernels.spec import Activation, NormOperands
+from deepergnn.kernels.spec import MEAN, VARIANCE, Activation, NormOperands
 from deepergnn.ops.dispatch import cast
-from deepergnn.ops.groups import Batch, Groups, groups_or_none
-from deepergnn.ops.normalisation import NO_ACTIVATION, moments, normalise_groups
+from deepergnn.ops.groups import GraphOfRow, Groups, groups_or_none
+from deepergnn.ops.normalisation import NO_ACTIVATION, normalise_groups
 
 NORMS = ("batch", "layer", "instance", "graph", "none")
 
@@ -33,7 +33,7 @@ class GraphNorm(nn.Module):
         nn.init.zeros_(self.bias)
         nn.init.ones_(self.mean_scale)
 
-    def forward(self, x: Tensor, batch: Batch = None, batch_size: int | None = None) -> Tensor:
+    def forward(self, x: Tensor, batch: GraphOfRow = None, batch_size: int | None = None) -> Tensor:
         """`batch` gives each node's graph, in any order; None means one graph."""
         return self._activated(x, groups_or_none(batch, x.shape[0], batch_size), NO_ACTIVATION)
 
@@ -59,7 +59,7 @@ class InstanceNorm(_InstanceNorm):
     ) -> None:
         super().__init__(in_channels, eps, momentum, affine, track_running_stats, device=device)
 
-    def forward(self, x: Tensor, batch: Batch = None, batch_size: int | None = None) -> Tensor:
+    def forward(self, x: Tensor, batch: GraphOfRow = None, batch_size: int | None = None) -> Tensor:
         """`batch` gives each node's graph, in any order; None means one graph."""
         return self._activated(x, groups_or_none(batch, x.shape[0], batch_size), NO_ACTIVATION)
 
@@ -69,7 +69,7 @@ class InstanceNorm(_InstanceNorm):
         operands = NormOperands(x, self.weight, self.bias)
         out, statistics = normalise_groups(operands, groups, self.eps, activation)
         if self.track_running_stats and x.shape[0] > 0:
-            mean, variance = moments(statistics)
+            mean, variance = statistics[:, MEAN], statistics[:, VARIANCE]
             sizes = (
                 x.new_full((1,), x.shape[0], dtype=torch.int64)
                 if groups is None

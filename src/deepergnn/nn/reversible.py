@@ -18,7 +18,7 @@ from deepergnn.kernels.spec import Activation
 from deepergnn.nn.fusion import normalise
 from deepergnn.nn.replay import Snapshot
 from deepergnn.ops.dispatch import is_plain_eager
-from deepergnn.ops.groups import Batch
+from deepergnn.ops.groups import GraphOfRow
 from deepergnn.ops.normalisation import draw_activation
 
 
@@ -26,7 +26,7 @@ class _Call(NamedTuple):
     """Everything but tensors with gradients. An activation holds its branch's dropout seed."""
 
     graph: Graph
-    batch: Batch
+    batch: GraphOfRow
     activations: list[Activation]
     dtype: torch.dtype
 
@@ -59,7 +59,7 @@ class ReversibleStack(nn.Module):
         self.dropout = dropout
         self.keep_activations = False
 
-    def run(self, x: Tensor, graph: Graph, edge_attr: Tensor | None, batch: Batch) -> Tensor:
+    def run(self, x: Tensor, graph: Graph, edge_attr: Tensor | None, batch: GraphOfRow) -> Tensor:
         dropout = self.dropout * self.training
         activations = [draw_activation(True, dropout, x.device) for _ in self.branches]
         call = _Call(graph, batch, activations, x.dtype)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from deepergnn.graph import Graph
-from deepergnn.kernels.spec import Aggregation, Operands, Reduction
+from deepergnn.kernels.spec import AggregationSpec, Operands, Reduction
 from deepergnn.ops.dispatch import cast, check_devices, check_rows, working_dtype
 from deepergnn.ops.edge_features import EdgeFeatures, features_of, weights_of
 from deepergnn.ops.fused_aggregation import fused_aggregate
@@ -93,7 +93,9 @@ def aggregate(
         raise ValueError("give edge_attr or edge_weight, not both")
     if edge_attr is None and (edge_matrix is not None or edge_bias is not None):
         raise ValueError("edge_matrix and edge_bias encode edge features, but edge_attr is None")
-    message = Aggregation("sum", low=0.0 if relu else -math.inf, eps=float(eps), add_self=add_self)
+    message = AggregationSpec(
+        "sum", low=0.0 if relu else -math.inf, eps=float(eps), add_self=add_self
+    )
 
     def aggregate_rows(rows: Tensor) -> Tensor:
         if rows.dim() > 2:
@@ -146,7 +148,7 @@ def _run(
     x: Tensor,
     graph: Graph,
     edges: EdgeFeatures,
-    message: Aggregation,
+    message: AggregationSpec,
     numbers: _Numbers,
 ) -> Tensor:
     if aggregator.reduction == "powermean" and not isinstance(numbers.p, Tensor) and numbers.p == 1:
@@ -161,7 +163,9 @@ def _run(
     return fused_aggregate(operands, graph, spec)
 
 
-def _power_mean(operands: Operands, graph: Graph, spec: Aggregation, numbers: _Numbers) -> Tensor:
+def _power_mean(
+    operands: Operands, graph: Graph, spec: AggregationSpec, numbers: _Numbers
+) -> Tensor:
     x, low, high = operands.x, numbers.clamp_min, numbers.clamp_max
     p = _as_vector("p", numbers.p, x.shape[1], x)
     if low is not None:

@@ -9,7 +9,7 @@ from torch import Tensor
 from deepergnn.graph import Adjacency, Graph
 from deepergnn.indices import check_range
 from deepergnn.kernels.reference import aggregate as reference
-from deepergnn.kernels.spec import Aggregated, Aggregation, Operands
+from deepergnn.kernels.spec import Aggregated, AggregationSpec, Operands
 from deepergnn.ops.backends import is_asynchronous, kernels_for
 from deepergnn.ops.dispatch import is_plain_eager
 from deepergnn.ops.operator import Operator, register
@@ -22,12 +22,12 @@ _SCHEMA = (
 )
 
 
-def _regroup(flat: Sequence[Any]) -> tuple[Operands, Adjacency, Adjacency, Aggregation]:
+def _regroup(flat: Sequence[Any]) -> tuple[Operands, Adjacency, Adjacency, AggregationSpec]:
     incoming, outgoing = Adjacency(*flat[5:8]), Adjacency(*flat[8:11])
-    return Operands(*flat[:5]), incoming, outgoing, Aggregation(*flat[11:-1])
+    return Operands(*flat[:5]), incoming, outgoing, AggregationSpec(*flat[11:-1])
 
 
-def _check_values(operands: Operands, spec: Aggregation) -> None:
+def _check_values(operands: Operands, spec: AggregationSpec) -> None:
     """Checks that read values are made inside the operator, where tracing does not see them."""
     x, features, matrix, _, _ = operands
     if spec.edge_form == "table" and features is not None and matrix is not None:
@@ -94,7 +94,7 @@ _aggregate = register(
 )
 
 
-def fused_aggregate(operands: Operands, graph: Graph, spec: Aggregation) -> Tensor:
+def fused_aggregate(operands: Operands, graph: Graph, spec: AggregationSpec) -> Tensor:
     """The caller has checked the shapes, and cast the operands to the working dtype."""
     keep = torch.is_grad_enabled() and any(
         operand is not None and operand.requires_grad for operand in operands

@@ -18,7 +18,7 @@ class Groups(Graph):
 
 
 # Models sort `batch` once, and hand their layers the `Groups`.
-Batch = Tensor | Groups | None
+GraphOfRow = Tensor | Groups | None
 
 
 def _groups(offsets: Tensor, members: Tensor, group_of_row: Tensor) -> Groups:
@@ -47,7 +47,9 @@ def membership(batch: Tensor | Groups, num_rows: int, num_graphs: int | None = N
     return remembered(batch, vector, num_graphs, lambda: _sorted(vector, num_graphs))
 
 
-def groups_or_none(batch: Batch, num_rows: int, num_graphs: int | None = None) -> Groups | None:
+def groups_or_none(
+    batch: GraphOfRow, num_rows: int, num_graphs: int | None = None
+) -> Groups | None:
     return None if batch is None else membership(batch, num_rows, num_graphs)
 
 

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from deepergnn.kernels.spec import MEAN, VARIANCE, Activation, NormOperands
+from deepergnn.kernels.spec import Activation, NormOperands
 from deepergnn.ops import fused_norms
 from deepergnn.ops.dispatch import cast, check_devices, check_rows, working_dtype
-from deepergnn.ops.groups import Batch, Groups, groups_or_none
+from deepergnn.ops.groups import GraphOfRow, Groups, groups_or_none
 
 NO_ACTIVATION = Activation()
 
@@ -47,11 +47,6 @@ def normalise_groups(
     return cast(out, operands.x.dtype), statistics
 
 
-def moments(statistics: Tensor) -> tuple[Tensor, Tensor]:
-    """Each group's mean and biased variance, `[groups, channels]`."""
-    return statistics[:, MEAN], statistics[:, VARIANCE]
-
-
 def layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, activation: Activation
 ) -> Tensor:
@@ -71,7 +66,7 @@ def activate(x: Tensor, activation: Activation) -> Tensor:
 
 def graph_norm(
     x: Tensor,
-    batch: Batch = None,
+    batch: GraphOfRow = None,
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     mean_scale: Tensor | None = None,

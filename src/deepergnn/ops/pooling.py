@@ -4,7 +4,7 @@ from torch import Tensor
 
 from deepergnn.ops.aggregation import aggregate
 from deepergnn.ops.dispatch import check_rows
-from deepergnn.ops.groups import Batch, membership
+from deepergnn.ops.groups import GraphOfRow, membership
 
 _REDUCTIONS = ("sum", "add", "mean", "max", "min")
 
@@ -14,7 +14,9 @@ def check_reduction(reduce: str) -> None:
         raise ValueError(f"pooling must be one of {', '.join(_REDUCTIONS)}, not {reduce!r}")
 
 
-def pool(x: Tensor, batch: Batch, reduce: str = "mean", num_graphs: int | None = None) -> Tensor:
+def pool(
+    x: Tensor, batch: GraphOfRow, reduce: str = "mean", num_graphs: int | None = None
+) -> Tensor:
     """Reduce the rows of each graph. A graph with no nodes gets 0.
 
     Args:

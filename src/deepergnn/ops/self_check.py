@@ -12,7 +12,7 @@ from deepergnn.graph import Graph
 from deepergnn.kernels.reference.aggregate import aggregate
 from deepergnn.kernels.reference.group_norm import group_norm
 from deepergnn.kernels.reference.layer_norm import layer_norm
-from deepergnn.kernels.spec import Activation, Aggregation, Members, NormOperands, Operands
+from deepergnn.kernels.spec import Activation, AggregationSpec, Members, NormOperands, Operands
 
 Variant = tuple[Any, ...]  # An operator's name; for `aggregate`, its reduction and edge form too.
 _Grads = Sequence[Tensor | None]
@@ -76,7 +76,7 @@ class _Trial:
             None if reduction in ("sum", "max", "min") else self._numbers(1),
             self._numbers(_NODES),
         )
-        spec = Aggregation(reduction, form, low=0.0, eps=0.125, add_self=True)
+        spec = AggregationSpec(reduction, form, low=0.0, eps=0.125, add_self=True)
         wanted = [operand is not None and operand.requires_grad for operand in operands]
         kernels = self._kernels.aggregate
         moved, incoming, outgoing = self._moved(operands, graph.incoming, graph.outgoing)

@@ -4,11 +4,15 @@ import csv
 import io
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from filelock import FileLock, Timeout
+from rdkit import __version__ as rdkit_version
 
 from deepergnn.data.encoding import Encoding
 from deepergnn.data.sources import reading
@@ -52,6 +56,26 @@ class RunFolder:
                 "--overwrite, or choose another --out."
             )
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps a second command from training here. The system frees the lock of a dead one."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".training")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another command is training in {self.path}. Wait for it, or choose another --out."
+            ) from None
+        except (OSError, NotImplementedError):
+            pass  # A file system without locks can still hold a run.
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+            lock.release()
+
     def clear(self) -> None:
         """Remove a run's own files, and nothing else that the folder holds."""
         for file in (self.metrics_file, *self._files()):
@@ -64,7 +88,11 @@ class RunFolder:
                 scratch.unlink(missing_ok=True)
 
     def write_manifest(self, facts: dict[str, Any]) -> None:
-        versions = {"format_version": FORMAT_VERSION, "deepergnn_version": __version__}
+        versions = {
+            "format_version": FORMAT_VERSION,
+            "deepergnn_version": __version__,
+            "rdkit_version": rdkit_version,
+        }
         write_json(self.manifest_file, versions | facts, indent=None)
 
     @cached_property

@@ -19,7 +19,7 @@ from deepergnn.errors import InputError, listed
 from deepergnn.runs.links import SavedGraph
 from deepergnn.runs.output import embedding_columns, prediction_columns, with_gaps
 from deepergnn.settings import Config, Files, Reading
-from deepergnn.tasks.base import Model, Runner
+from deepergnn.tasks.base import NetworkCall, Runner
 from deepergnn.tasks.graph import GraphRunner
 from deepergnn.tasks.network import Network
 from deepergnn.tasks.node import NodeRunner
@@ -87,7 +87,7 @@ class Predictor:
         self,
         data: Any,
         options: Reading,
-        model: Model,
+        model: NetworkCall,
         width: int,
         to_columns: Callable[[Array], list[pl.Series]],
     ) -> Iterator[pl.DataFrame]:

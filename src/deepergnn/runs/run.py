@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from rdkit import __version__ as rdkit_version
 
 from deepergnn.data.encoding import Encoding
 from deepergnn.data.readers.recognise import read_packaged
@@ -113,6 +114,12 @@ class Run:
         return evaluate(self._folder, predictor, data, predictor.reading(_files(options)))
 
     def _predictor(self, options: dict[str, Any]) -> Predictor:
+        trained_with = self._folder.manifest.get("rdkit_version")
+        if self._config.descriptors and trained_with != rdkit_version:
+            log.warning(
+                "The run's descriptors came from RDKit %s, and those of %s may differ a little.",
+                *(trained_with, rdkit_version),
+            )
         size = options.get("batch_size")
         config = self._config if size is None else replace(self._config, batch_size=size)
         return Predictor(self.model, self._encoding, config, self._device)

@@ -1,5 +1,6 @@
 """`train`: from data and settings to a finished run folder."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -71,15 +72,19 @@ def train_in(
         team.by_leader(lambda: check_same_settings(folder, config))
 
     task, network = set_up(source, config, team)
-    if resuming:
-        team.by_leader(lambda: check_same_data(folder, task))
-    else:
-        team.by_leader(lambda: _start(folder, source, task, launchers))
-    trainer = Trainer(task, network, folder.checkpoint_file)
-    if resuming:
-        team.by_leader(lambda: reopen(folder, source, trainer))
-    _run_epochs(folder, trainer)
-    finish(folder, task, network, trainer.record)
+    with ExitStack() as held:
+        team.by_leader(lambda: held.enter_context(folder.locked()))
+        if resuming:
+            team.by_leader(lambda: check_same_data(folder, task))
+        else:
+            # Again, since another run may have come and gone while the data was read.
+            team.by_leader(lambda: folder.check_free(overwrite, resume))
+            team.by_leader(lambda: _start(folder, source, task, launchers))
+        trainer = Trainer(task, network, folder.checkpoint_file)
+        if resuming:
+            team.by_leader(lambda: reopen(folder, source, trainer))
+        _run_epochs(folder, trainer)
+        finish(folder, task, network, trainer.record)
     # Another machine may not see the folder, so the others read it only if they are asked to.
     return (load if team.leads else Run)(folder.path, str(task.device))
 

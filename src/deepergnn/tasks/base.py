@@ -18,9 +18,11 @@ from deepergnn.tasks.metrics import Labelled, Outcome
 from deepergnn.tasks.network import Network
 from deepergnn.team import ALONE, Team
 
-Model = Callable[..., Tensor]  # A network, its `embed`, or a wrapper that averages its gradients.
-Step = Callable[[Model], tuple[Tensor, int]]  # One batch's loss, and how many terms it averages.
-Forward = Callable[[Model], Tensor]
+# A network, its `embed`, or a wrapper that averages its gradients.
+NetworkCall = Callable[..., Tensor]
+# One batch's loss, and how many terms it averages.
+Step = Callable[[NetworkCall], tuple[Tensor, int]]
+Forward = Callable[[NetworkCall], Tensor]
 
 
 class Task(ABC):
@@ -62,7 +64,7 @@ class Runner(ABC):
         """For training: how to get each batch's outputs, and which of `rows` they belong to."""
 
     @abstractmethod
-    def apply(self, model: Model, rows: Array) -> Array:
+    def apply(self, model: NetworkCall, rows: Array) -> Array:
         """For evaluation: the outputs for `rows`, in their order."""
 
 
@@ -84,7 +86,7 @@ class LabelTask(Task):
         for forward, rows in self._runner.steps(self.data.split.train, rng):
             yield partial(self._step, forward, rows)
 
-    def _step(self, forward: Forward, rows: Array, model: Model) -> tuple[Tensor, int]:
+    def _step(self, forward: Forward, rows: Array, model: NetworkCall) -> tuple[Tensor, int]:
         return self._loss(forward(model), rows)
 
     def outcome(self, network: Network, part: str) -> Labelled:

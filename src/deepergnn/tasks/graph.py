@@ -9,7 +9,7 @@ from torch import Tensor
 
 from deepergnn.data.arrays import Array, in_pieces
 from deepergnn.data.batches import GraphBatches
-from deepergnn.tasks.base import Forward, LabelTask, Model, Runner
+from deepergnn.tasks.base import Forward, LabelTask, NetworkCall, Runner
 
 # With no gradients to keep, a batch this many times larger takes less memory than one in training.
 EVALUATION_BATCHES = 4
@@ -22,7 +22,7 @@ class GraphRunner(Runner):
     def _batches(self) -> GraphBatches:
         return GraphBatches(self.tensors)
 
-    def _outputs(self, model: Model, graphs: Array) -> Tensor:
+    def _outputs(self, model: NetworkCall, graphs: Array) -> Tensor:
         return model(self._batches.of(graphs).to(self.device))
 
     def steps(self, rows: Array, rng: np.random.Generator) -> Iterator[tuple[Forward, Array]]:
@@ -31,7 +31,7 @@ class GraphRunner(Runner):
             yield partial(self._outputs, graphs=own), own
 
     @torch.no_grad()
-    def apply(self, model: Model, rows: Array) -> Array:
+    def apply(self, model: NetworkCall, rows: Array) -> Array:
         size = -(-EVALUATION_BATCHES * (self.config.batch_size or 1) // self.team.size)
         pieces = in_pieces(rows[self.team.share(len(rows))], size)
         own = [self._outputs(model, graphs).cpu().numpy() for graphs in pieces]

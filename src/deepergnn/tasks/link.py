@@ -34,6 +34,10 @@ class LinkTask(Task):
         dataset = self.data.dataset
         return Neighbourhoods(dataset.edges[:, self.data.split.train], dataset.num_nodes)
 
+    @cached_property
+    def _keys_of_edges(self) -> Array:
+        return unordered_keys(*self.data.tensors.edge_index.numpy())
+
     @property
     def _for_features(self) -> Neighbourhoods | None:
         return self._neighbourhoods if self.config.pair_features else None
@@ -63,7 +67,7 @@ class LinkTask(Task):
 
     def _without(self, links: Array) -> Batch:
         edge_index, attr = self.data.tensors.edge_index, self._graph.edge_attr
-        hidden = np.isin(unordered_keys(*edge_index.numpy()), unordered_keys(*links))
+        hidden = np.isin(self._keys_of_edges, unordered_keys(*links))
         kept = torch.from_numpy(np.flatnonzero(~hidden))
         graph = Graph(edge_index[:, kept].to(self.device), self.data.dataset.num_nodes)
         attr = None if attr is None else attr[kept.to(self.device)]

@@ -10,7 +10,7 @@ from torch import Tensor
 from deepergnn.data.arrays import Array
 from deepergnn.data.batches import Batch, whole
 from deepergnn.data.partitions import Partitioner
-from deepergnn.tasks.base import Forward, LabelTask, Model, Runner
+from deepergnn.tasks.base import Forward, LabelTask, NetworkCall, Runner
 
 
 class NodeRunner(Runner):
@@ -29,7 +29,7 @@ class NodeRunner(Runner):
             yield partial(self._outputs, batch=batch, places=places), rows[found]
 
     @torch.no_grad()
-    def apply(self, model: Model, rows: Array) -> Array:
+    def apply(self, model: NetworkCall, rows: Array) -> Array:
         """The mean over `votes` draws of the parts, which are the same in every call."""
         parts = self.config.eval_parts
         votes = self.config.votes if parts > 1 else 1
@@ -46,7 +46,7 @@ class NodeRunner(Runner):
         assert total is not None
         return total
 
-    def _outputs(self, model: Model, batch: Batch, places: Array) -> Tensor:
+    def _outputs(self, model: NetworkCall, batch: Batch, places: Array) -> Tensor:
         return model(batch).index_select(0, torch.from_numpy(places).to(self.device))
 
     def _cover(

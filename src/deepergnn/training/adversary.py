@@ -5,10 +5,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from deepergnn.tasks.base import Model
+from deepergnn.tasks.base import NetworkCall
 
 
-def adversarial_passes(model: Model, passes: int, size: float) -> list[Model]:
+def adversarial_passes(model: NetworkCall, passes: int, size: float) -> list[NetworkCall]:
     """The models to run one batch through in turn, each followed by its backward pass.
 
     The shift starts uniform in ±`size`, and then climbs the sign of its gradient by `size` a pass.

@@ -17,7 +17,7 @@ from deepergnn.errors import DivergedError, InputError
 from deepergnn.nn.learned import learned_values
 from deepergnn.settings import Config
 from deepergnn.tasks import Task
-from deepergnn.tasks.base import Model, Step
+from deepergnn.tasks.base import NetworkCall, Step
 from deepergnn.tasks.metrics import is_better
 from deepergnn.tasks.network import Network
 from deepergnn.training.adversary import adversarial_passes
@@ -109,7 +109,7 @@ class Trainer:
                     total, terms = total + summed, terms + counted
         return total / max(terms, 1)
 
-    def _take(self, step: Step, model: Model, epoch: int) -> tuple[float, float]:
+    def _take(self, step: Step, model: NetworkCall, epoch: int) -> tuple[float, float]:
         """The step's summed loss and its number of terms, over all processes."""
         config, team = self.config, self.task.team
         passes = adversarial_passes(model, config.flag_steps, config.flag_size)

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -193,3 +194,22 @@ def test_a_pyg_graph_keeps_its_masks():
     masks = {f"{name}_mask": part == i for i, name in enumerate(("train", "val", "test"))}
     data = prepared(Data(torch.eye(9), torch.tensor([[0], [1]]), y=torch.arange(9) % 3, **masks))
     assert (data.dataset.task, data.split.test.tolist()) == ("node", [6, 7, 8])
+
+
+@pytest.mark.parametrize("name", ["species", "node_species"])
+def test_species_are_read_as_published_and_as_ogb_renames_them(tmp_path, name):
+    folder = write_ogb(tmp_path, samples.ogb_nodes() | {f"raw/{name}": [9606] * 12})
+    assert "species" in read(folder).node_features.names()
+
+
+def test_a_label_that_pandas_left_empty_is_missing(tmp_path):
+    folder = write_ogb(tmp_path, samples.ogb_nodes() | {"raw/node-label": ['""', *[0, 1] * 5, 1]})
+    assert np.isnan(prepared(folder).labels[:, 0]).tolist() == [True] + [False] * 11
+
+
+def test_collab_mirrors_every_row_and_a_note_is_no_split(tmp_path):
+    held_out = {"edge": np.array([[0, 2]]), "edge_neg": np.array([[0, 6]])}
+    folder = Path(link_folder(tmp_path, "ogbl-collab", held_out))
+    write_ogb(folder, {"raw/edge": [(0, 1), (1, 0), (0, 1)] * 4})
+    samples.write(folder / "split/README.md", "A note")
+    assert prepared(str(folder)).tensors.edge_index.shape == (2, 24)

@@ -18,7 +18,7 @@ UNUSUAL = [
 
 def assert_equals_ogb(smiles):
     for text in smiles:
-        ours, theirs = featurise([text], "smiles", describe=False), smiles2graph(text)
+        ours, theirs = featurise([text], "smiles", identify=False), smiles2graph(text)
         np.testing.assert_array_equal(ours.atoms, theirs["node_feat"])
         np.testing.assert_array_equal(ours.bonds[:, :2].T, theirs["edge_index"][:, ::2])
         np.testing.assert_array_equal(ours.bonds[:, 2:], theirs["edge_feat"][::2])
@@ -35,10 +35,10 @@ def test_features_equal_ogbs_on_real_molecules(real_data):
 
 def test_workers_and_the_cache_give_what_one_process_does(tmp_path, monkeypatch):
     smiles = [*samples.molecules()["smiles"], "C1CC(", None] * 9
-    expected = featurise(smiles, "smiles", describe=True)
+    expected = featurise(smiles, "smiles", identify=True)
 
     def check():
-        found = featurising.featurise_all(smiles, "smiles", describe=True)
+        found = featurising.featurise_all(smiles, "smiles", identify=True)
         assert found.texts == expected.texts
         for ours, theirs in zip(found[:3], expected[:3], strict=True):
             np.testing.assert_array_equal(ours, theirs)
@@ -144,3 +144,19 @@ def test_an_sd_file_gives_the_graphs_and_labels_of_the_table(tmp_path):
     np.testing.assert_array_equal(ours.labels[:-1], theirs.labels)
     assert ours.dataset.ids["name"].to_list() == [*frame["name"], "bad"]
     assert ours.dataset.readable().tolist() == [True] * 120 + [False]
+
+
+@pytest.mark.parametrize("legacy", [True, False])
+def test_double_bonds_keep_ogbs_codes_whatever_rdkit_prefers(legacy):
+    Chem.SetUseLegacyStereoPerception(legacy)
+    try:
+        bonds = featurise(["C/C=C/C", "C/C=C\\C", "CC=CC"], "smiles", identify=False).bonds
+        assert Chem.GetUseLegacyStereoPerception() == legacy
+    finally:
+        Chem.SetUseLegacyStereoPerception(True)
+    assert bonds[1::3, 3].tolist() == [2, 1, 0]
+
+
+def test_an_open_double_bond_is_the_same_in_an_sd_file():
+    block = Chem.MolToMolBlock(Chem.MolFromSmiles("CC=CC"))
+    assert featurise([block], "molblock", identify=False).bonds[:, 3].tolist() == [0, 0, 0]

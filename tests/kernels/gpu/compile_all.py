@@ -23,7 +23,7 @@ from deepergnn.graph import Graph
 from deepergnn.kernels.gpu import aggregate, group_norm, layer_norm
 from deepergnn.kernels.spec import (
     Activation,
-    Aggregation,
+    AggregationSpec,
     EdgeForm,
     Members,
     NormOperands,
@@ -61,7 +61,7 @@ def aggregation(reduction, form, channels, columns, everything):
         None if reduction in ("sum", "max", "min") else torch.ones(1),
         torch.ones(NODES) if everything else None,
     )
-    spec = Aggregation(reduction, form, low=0.0, add_self=everything)
+    spec = AggregationSpec(reduction, form, low=0.0, add_self=everything)
     wanted = [operand is not None and operand.is_floating_point() for operand in operands]
     wanted[1] &= everything
     forward = aggregate.aggregate(operands, graph.incoming, spec, True)

@@ -7,7 +7,7 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 import deepergnn as dg
-from deepergnn.kernels.spec import Aggregation, Operands
+from deepergnn.kernels.spec import AggregationSpec, Operands
 from deepergnn.ops import backends
 from deepergnn.ops.self_check import check_kernels
 from tests import samples
@@ -112,7 +112,7 @@ def test_offsets_past_32_bits(triton_device, tmp_path):
     x[0], x[-1] = 1.0, 2.0
     graph = dg.Graph(torch.tensor([[0, rows - 1], [0, 0]]), (rows, 1)).to(triton_device)
     kernels = backends.kernels_for(triton_device).aggregate
-    out = kernels.aggregate(Operands(x), graph.incoming, Aggregation("sum"), False).out
+    out = kernels.aggregate(Operands(x), graph.incoming, AggregationSpec("sum"), False).out
     assert out.tolist() == [[3.0] * channels]
 
 

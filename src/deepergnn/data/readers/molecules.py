@@ -99,7 +99,7 @@ def molecule_graphs(
     molecules = featurise_all(
         table[structures].text().to_list(),
         "molblock" if from_sdf else "smiles",
-        describe=from_sdf or not once,
+        identify=from_sdf or not once,
         once=once,
     )
     problems, canonical, scaffolds = pl.DataFrame(

@@ -31,10 +31,9 @@ def read_numbers(
     numbers: Array = np.empty((text.num_lines, columns), dtype)
     header, done = ",".join(map(str, range(columns))) + "\n", 0
     for block in text.blocks():
+        plain = block.replace(" ", "").replace('""', "")  # pandas quotes a lone empty cell.
         with reading(source.name, f"{columns} number(s) a row"):
-            cells = pl.read_csv(
-                (header + block.replace(" ", "")).encode(), infer_schema=False, quote_char=None
-            )
+            cells = pl.read_csv((header + plain).encode(), infer_schema=False, quote_char=None)
         rows = np.arange(done + 1, done + 1 + cells.height)
         if not gaps:
             filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
@@ -93,8 +92,8 @@ def read_pt(source: Source) -> dict[str, Any]:
             saved = torch.load(io.BytesIO(source.read()), map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
             raise InputError(
-                f"{source.name} is refused: it holds pickled objects other than arrays of numbers, "
-                "and loading them can run code."
+                f"{source.name} is refused: it holds pickled objects that PyTorch's restricted "
+                "loader does not take, and loading them can run code. Save plain tensors."
             ) from None
         return _as_arrays(saved)
 

@@ -21,6 +21,7 @@ from deepergnn.nn.encoders import ATOM_FEATURE_SIZES, BOND_FEATURE_SIZES
 Members = dict[str, Source]
 
 _MARKERS = ("raw/edge.csv.gz", "raw/edge.csv", "raw/num-node-list.csv.gz", "raw/data.npz")
+_OPTIONAL = ("node-feat", "edge-feat", "node-label", "graph-label", "node_year", "node_species")
 
 
 def ogb_roots(members: Members) -> list[str]:
@@ -34,6 +35,8 @@ def read_ogb(members: Members, root: str, name: str, folder: str) -> Dataset:
     known = ogb_name(folder) or ogb_name(root.rstrip("/").rpartition("/")[2])
     arrays = _read_arrays(members, name)
     node_counts, edges = _structure(arrays, name)
+    if known == "ogbl-collab":  # It lists a pair once a year, either way round.
+        edges = np.sort(edges, axis=0)
     num_nodes = int(node_counts.sum())
     nodes, bonds = _features(arrays, num_nodes, edges.shape[1], name, known)
     dataset = Dataset(
@@ -49,7 +52,7 @@ def read_ogb(members: Members, root: str, name: str, folder: str) -> Dataset:
         target_type=OGB[known].target_type if known else None,
         published=True,
     )
-    kinds = sorted({path.split("/")[1] for path in members if path.startswith("split/")})
+    kinds = sorted({path.split("/")[0] for path in _under(members, "split/") if "/" in path})
     folders = [_under(members, f"split/{kind}/") for kind in kinds]
     dataset = replace(dataset, split_name=kinds[0] if kinds else "official")
     if "graph_label" in arrays:
@@ -123,15 +126,10 @@ def _read_arrays(members: Members, name: str) -> dict[str, Array]:
         check_limit(f"{unit}s", int(counts.sum(dtype=np.float64)), name)
     edges = _csv(members, "raw/edge", name)
     arrays["edge_index"] = numeric.read_numbers(edges, np.int32, unit="edges", width=2).T
-    for stem in (
-        "node-feat",
-        "edge-feat",
-        "node-label",
-        "graph-label",
-        "node_year",
-        "node_species",
-    ):
-        if source := _find_csv(members, f"raw/{stem}"):
+    for stem in _OPTIONAL:
+        # The published zip has `species`, which the ogb package renames.
+        published = _find_csv(members, f"raw/{stem.removeprefix('node_')}")
+        if source := _find_csv(members, f"raw/{stem}") or published:
             dtype = np.float32 if stem.endswith("feat") else np.float64
             arrays[stem.replace("-", "_")] = numeric.read_numbers(
                 source, dtype, gaps="label" in stem

@@ -16,7 +16,7 @@ from deepergnn.kernels.cpu.reducers.softmax import DirectSoftmax, ShiftedSoftmax
 from deepergnn.kernels.cpu.runtime.compiler import static
 from deepergnn.kernels.cpu.runtime.memory import empty, zeros
 from deepergnn.kernels.cpu.runtime.threads import count_tasks, launch
-from deepergnn.kernels.spec import Aggregated, Aggregation, Operands
+from deepergnn.kernels.spec import Aggregated, AggregationSpec, Operands
 
 
 class _Method(NamedTuple):
@@ -37,7 +37,7 @@ KEPT_PER_NODE = {"sum": 0, "max": 2, "min": 2, "softmax": 1, "softmax_sg": 1, "p
 _SIGNS = {"max": zeros(1).fill_(1), "min": zeros(1).fill_(-1)}
 
 
-def _reducer(method: _Method, operands: Operands, spec: Aggregation) -> Reducer:
+def _reducer(method: _Method, operands: Operands, spec: AggregationSpec) -> Reducer:
     parameters = _SIGNS.get(spec.reduction, operands.parameter)
     sizes = static(method.num_coefficients), static(KEPT_PER_NODE[spec.reduction])
     return method.reducer(parameters, *sizes)
@@ -53,7 +53,7 @@ def _walk(adjacency: Adjacency, channels: int, matrix_rows: int = 0) -> loops.Wa
 
 def _messages(
     operands: Operands,
-    spec: Aggregation,
+    spec: AggregationSpec,
     features_grad: Tensor | None = None,
     matrix_grads: Tensor | None = None,
 ) -> loops.Messages:
@@ -65,7 +65,9 @@ def _messages(
     return loops.Messages(operands.x, edges, float(spec.low), float(spec.high), spec.eps)
 
 
-def aggregate(operands: Operands, incoming: Adjacency, spec: Aggregation, keep: bool) -> Aggregated:
+def aggregate(
+    operands: Operands, incoming: Adjacency, spec: AggregationSpec, keep: bool
+) -> Aggregated:
     """`keep` says whether a backward pass may follow."""
     x = operands.x
     rows, channels = incoming.num_rows, x.shape[1]
@@ -82,7 +84,7 @@ def aggregate(operands: Operands, incoming: Adjacency, spec: Aggregation, keep: 
 
 
 def _factorised(
-    messages: loops.Messages, reducer: Reducer, spec: Aggregation
+    messages: loops.Messages, reducer: Reducer, spec: AggregationSpec
 ) -> tuple[loops.Messages, Reducer]:
     """Take the powers once a node instead of once an edge, where that is possible.
 
@@ -101,7 +103,7 @@ def _coefficients(
     forward: Aggregated,
     operands: Operands,
     incoming: Adjacency,
-    spec: Aggregation,
+    spec: AggregationSpec,
     method: _Method,
     wants_scale: bool,
 ) -> loops.Coefficients:
@@ -128,7 +130,7 @@ def aggregate_backward(
     operands: Operands,
     incoming: Adjacency,
     outgoing: Adjacency,
-    spec: Aggregation,
+    spec: AggregationSpec,
     wanted: Sequence[bool],
 ) -> list[Tensor | None]:
     """The gradient of x, and of each other operand that is wanted."""

@@ -15,7 +15,7 @@ from deepergnn.kernels.gpu.reducers.softmax import SOFTMAX, SOFTMAX_SG
 from deepergnn.kernels.gpu.runtime import programs
 from deepergnn.kernels.gpu.runtime.programs import Tiling, static
 from deepergnn.kernels.gpu.runtime.walk import launch_walk
-from deepergnn.kernels.spec import Aggregated, Aggregation, Operands
+from deepergnn.kernels.spec import Aggregated, AggregationSpec, Operands
 
 _REDUCERS = {
     "sum": SUM,
@@ -30,14 +30,14 @@ KEPT_PER_NODE = dict.fromkeys(_REDUCERS, 0)
 _MOST_SUMMING_PROGRAMS = 4096  # about as many warps as an H100 runs at once
 
 
-def _tiling(operands: Operands, spec: Aggregation) -> Tiling:
+def _tiling(operands: Operands, spec: AggregationSpec) -> Tiling:
     features = operands.edge_features
     narrow = features is not None and spec.edge_form in ("dense", "table")
     columns = features.shape[1] if features is not None and narrow else 0
     return programs.tiling_for(operands.x.shape[1], columns)
 
 
-def _messages(operands: Operands, adjacency: Adjacency, spec: Aggregation) -> loops.Messages:
+def _messages(operands: Operands, adjacency: Adjacency, spec: AggregationSpec) -> loops.Messages:
     x, parameter = operands.x, operands.parameter
     if spec.reduction == "min":
         parameter = x.new_full((1,), -1.0)
@@ -46,7 +46,7 @@ def _messages(operands: Operands, adjacency: Adjacency, spec: Aggregation) -> lo
     return loops.Messages(adjacency.neighbours, adjacency.edge_ids, x, per_channel, *bounds)
 
 
-def _edges(operands: Operands, spec: Aggregation, features_grad: Tensor | None = None) -> Edges:
+def _edges(operands: Operands, spec: AggregationSpec, features_grad: Tensor | None = None) -> Edges:
     _, features, matrix, _, _ = operands
     columns = static(0 if features is None else features.shape[1])
     matrix_rows = static(0 if matrix is None else matrix.shape[0])
@@ -54,7 +54,7 @@ def _edges(operands: Operands, spec: Aggregation, features_grad: Tensor | None =
 
 
 def _reduce(
-    operands: Operands, incoming: Adjacency, spec: Aggregation, results: loops.Results
+    operands: Operands, incoming: Adjacency, spec: AggregationSpec, results: loops.Results
 ) -> None:
     reducer = _REDUCERS[spec.reduction]
     sizes = len(incoming.neighbours), reducer.state_size.value, _tiling(operands, spec)
@@ -62,7 +62,9 @@ def _reduce(
     launch_walk(loops.reduce_receivers, incoming.offsets, *sizes, *inputs, results)
 
 
-def aggregate(operands: Operands, incoming: Adjacency, spec: Aggregation, keep: bool) -> Aggregated:
+def aggregate(
+    operands: Operands, incoming: Adjacency, spec: AggregationSpec, keep: bool
+) -> Aggregated:
     x = operands.x
     rows, channels = incoming.num_rows, x.shape[1]
     out, addend = x.new_empty(rows, channels), x if spec.add_self else None
@@ -71,7 +73,7 @@ def aggregate(operands: Operands, incoming: Adjacency, spec: Aggregation, keep: 
 
 
 def _coefficients(
-    grad: Tensor, operands: Operands, incoming: Adjacency, spec: Aggregation, wants_scale: bool
+    grad: Tensor, operands: Operands, incoming: Adjacency, spec: AggregationSpec, wants_scale: bool
 ) -> tuple[Tensor, Tensor | None]:
     """Each receiver's coefficients, and the gradient of its scale."""
     (rows, channels), scale = grad.shape, operands.scale
@@ -87,7 +89,7 @@ def _coefficients(
 def _gather(
     operands: Operands,
     adjacency: Adjacency,
-    spec: Aggregation,
+    spec: AggregationSpec,
     into: loops.Gathering,
     features_grad: Tensor | None = None,
 ) -> None:
@@ -118,7 +120,7 @@ def _table_grad(
     saved: Tensor,
     operands: Operands,
     graph: tuple[Adjacency, Adjacency],
-    spec: Aggregation,
+    spec: AggregationSpec,
 ) -> Tensor:
     """The edges are sorted by the rows that they list, and each row gathers as a sender does."""
     listed, order = codes.flatten().sort(stable=True)
@@ -139,7 +141,7 @@ def aggregate_backward(
     operands: Operands,
     incoming: Adjacency,
     outgoing: Adjacency,
-    spec: Aggregation,
+    spec: AggregationSpec,
     wanted: Sequence[bool],
 ) -> list[Tensor | None]:
     """The gradient of x, and of each other operand that is wanted."""

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from deepergnn.graph import Adjacency
 from deepergnn.kernels.reference import reducers
-from deepergnn.kernels.spec import Aggregation, Operands
+from deepergnn.kernels.spec import AggregationSpec, Operands
 
 
 def _join(sent: Tensor, features: Tensor, matrix: Tensor | None, form: str) -> Tensor:
@@ -27,7 +27,7 @@ def _reduce(messages: Tensor, inbox: reducers.Inbox, name: str, parameter: Tenso
     return reducers.softmax(messages, inbox, parameter, through_weights=name == "softmax")
 
 
-def aggregate(operands: Operands, incoming: Adjacency, spec: Aggregation) -> Tensor:
+def aggregate(operands: Operands, incoming: Adjacency, spec: AggregationSpec) -> Tensor:
     x, features, matrix, parameter, scale = operands
     joined = x.index_select(0, incoming.neighbours)
     if features is not None:
