@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 
 from deepergnn.errors import InputError
+from deepergnn.nn.block import BLOCKS
+from deepergnn.nn.norms import NORMS
+from deepergnn.ops.aggregation import AGGREGATORS
 from deepergnn.settings import Config
+from tests.release import interface
 
 
 def test_values_take_their_declared_types():
@@ -29,3 +33,10 @@ def test_values_take_their_declared_types():
 def test_a_bad_value_names_its_flag(values, message):
     with pytest.raises(InputError, match=message):
         Config.from_values(values)
+
+
+def test_the_flags_offer_what_the_layers_have():
+    choices = interface.current()
+    assert set(choices["setting aggr"]) == set(AGGREGATORS)
+    assert set(choices["setting norm"]) == {*NORMS, "none"}
+    assert set(choices["setting block"]) == {*BLOCKS, "reversible"}

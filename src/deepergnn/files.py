@@ -1,13 +1,16 @@
 """Writing files so that an interruption leaves the old content or the new, never a part."""
 
 import os
+import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from deepergnn.errors import InputError
 
 PARTIAL = ".partial"
+_RETRIES, _SECONDS_BETWEEN_TRIES = 20 if sys.platform == "win32" else 0, 0.1
 
 
 @contextmanager
@@ -19,13 +22,23 @@ def replacing(path: Path) -> Iterator[Path]:
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
-        scratch.replace(path)
+        _replace(scratch, path)
     except OSError as error:
         if error.filename in (None, str(scratch)):
             error.filename = str(path)
         raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _replace(scratch: Path, path: Path) -> None:
+    """Windows refuses while another program, such as a virus scanner, has the file open."""
+    for _ in range(_RETRIES):
+        with suppress(PermissionError):
+            scratch.replace(path)
+            return
+        time.sleep(_SECONDS_BETWEEN_TRIES)
+    scratch.replace(path)
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

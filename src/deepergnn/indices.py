@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from deepergnn.tracing import define_operator
+
 MAX_NODES = 2**31 - 1
 _INDEX_DTYPES = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
@@ -52,9 +54,7 @@ def _group(keys: Tensor, others: Tensor, num_keys: int) -> list[Tensor]:
     return [offsets, others.index_select(0, order), order]
 
 
-# Operators, so that torch.compile and torch.export can trace past the checks on values.
-@torch.library.custom_op("deepergnn::sort_edges", mutates_args=())
-def sort_edges(
+def _sort_edges(
     senders: Tensor, receivers: Tensor, num_senders: int, num_receivers: int
 ) -> list[Tensor]:
     """The three tensors of an `Adjacency` by receiver, then of one by sender."""
@@ -66,8 +66,9 @@ def sort_edges(
     return [*_group(receivers, senders, num_receivers), *_group(senders, receivers, num_senders)]
 
 
-@sort_edges.register_fake
-def _(senders: Tensor, receivers: Tensor, num_senders: int, num_receivers: int) -> list[Tensor]:
+def _edge_shapes(
+    senders: Tensor, receivers: Tensor, num_senders: int, num_receivers: int
+) -> list[Tensor]:
     edges = senders.shape[0]
     return [
         senders.new_empty(size, dtype=dtype)
@@ -80,8 +81,7 @@ def _(senders: Tensor, receivers: Tensor, num_senders: int, num_receivers: int) 
     ]
 
 
-@torch.library.custom_op("deepergnn::sort_groups", mutates_args=())
-def sort_groups(batch: Tensor, num_groups: int) -> list[Tensor]:
+def _sort_groups(batch: Tensor, num_groups: int) -> list[Tensor]:
     """Each group's offset, the rows group by group, and `batch` as int32."""
     check_count("the number of graphs", num_groups)
     check_range("batch", batch, num_groups, "graphs")
@@ -89,7 +89,18 @@ def sort_groups(batch: Tensor, num_groups: int) -> list[Tensor]:
     return [*_sort(groups, num_groups), groups]
 
 
-@sort_groups.register_fake
-def _(batch: Tensor, num_groups: int) -> list[Tensor]:
+def _group_shapes(batch: Tensor, num_groups: int) -> list[Tensor]:
     rows, groups = (batch.new_empty(batch.shape, dtype=torch.int32) for _ in range(2))
     return [batch.new_empty(num_groups + 1, dtype=torch.int64), rows, groups]
+
+
+# Operators, so that torch.compile and torch.export can trace past the checks on values.
+sort_edges = define_operator(
+    "sort_edges",
+    "(Tensor senders, Tensor receivers, SymInt num_senders, SymInt num_receivers) -> Tensor[]",
+    _sort_edges,
+    _edge_shapes,
+)
+sort_groups = define_operator(
+    "sort_groups", "(Tensor batch, SymInt num_groups) -> Tensor[]", _sort_groups, _group_shapes
+)

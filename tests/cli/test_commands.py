@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -107,3 +108,16 @@ def test_recipes_are_listed_and_printed(command):
     assert "layers = 28" in command("recipes deepergcn-arxiv").out
     assert "[grid]" in command("recipes graphnorm-tu").out
     assert "Did you mean 'deepergcn-ppa'" in command("recipes deepergcn-pa", status=2).err
+
+
+def test_prediction_loads_no_compiler_and_pipes_utf_8(command, tmp_path):
+    write(tmp_path / "new.csv", "name,smiles\nα-pinene,CC1=CCC2CC1C2(C)C\n")
+    command("train m.csv --out run --target size --layers 1 --epochs 1")
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "deepergnn", "predict", "run", "new.csv"],
+        capture_output=True,
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        check=True,
+    )
+    assert "α-pinene" in result.stdout.decode()
+    assert b"torch._dynamo" not in result.stderr

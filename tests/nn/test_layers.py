@@ -1,5 +1,6 @@
 import copy
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -210,8 +211,9 @@ def test_inference_mode_copies_workers_and_threads(make):
         results = [model(x.clone(), edge_index.clone(), batch=batch.clone())]
     predict().sum().backward()  # on the graph that was sorted in inference mode
     results += [predict(copy.deepcopy(model)), predict(pickle.loads(pickle.dumps(model)))]
-    options = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 120}
-    results += torch.utils.data.DataLoader(Predictions(predict), batch_size=None, **options)
+    if sys.platform != "win32":
+        options = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 120}
+        results += torch.utils.data.DataLoader(Predictions(predict), batch_size=None, **options)
     # After the fork: an ending thread holds a lock in MKL, which a child would inherit.
     with ThreadPoolExecutor(2) as pool:
         results += pool.map(lambda _: predict(), range(8))

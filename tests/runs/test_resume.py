@@ -161,3 +161,20 @@ def test_resume_allows_descriptors_that_round_differently(table, tmp_path, monke
     describe = descriptors.describe
     monkeypatch.setattr(descriptors, "describe", lambda *a, **k: describe(*a, **k) * 1.000001)
     assert dg.train(out=tmp_path / "run", resume=True, epochs=3).metrics["epochs"] == 3
+
+
+def test_files_that_another_program_holds_open_do_not_stop_a_run(table, tmp_path, monkeypatch):
+    """As on Windows: each file is refused once, and the history all through the first epoch."""
+    replace, refused = Path.replace, []
+
+    def refuse(scratch, target):
+        if refused.count(target.name) < (4 if target.name == "history.csv" else 1):
+            refused.append(target.name)
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(scratch, target)
+
+    monkeypatch.setattr("deepergnn.files._RETRIES", 2)
+    monkeypatch.setattr("deepergnn.files._SECONDS_BETWEEN_TRIES", 0)
+    monkeypatch.setattr(Path, "replace", refuse)
+    assert dg.train(table, out=tmp_path / "run", target="size", **TINY).history.height == 2
+    assert refused.count("history.csv") == 4

@@ -64,9 +64,10 @@ def run(arguments: Sequence[str] | None = None) -> int:
         app(arguments, exit_on_error=False, print_error=False)
     except (InputError, CycloptsError) as error:
         return _fail(str(error), BAD_INPUT)
-    except BrokenPipeError:  # The reader has what it wanted, as `head` does.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
+        if _is_closed_pipe(error):  # The reader has what it wanted, as `head` does.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         advice = " Nothing is half-written: free some space, then repeat it (train: --resume)."
         reason = f"{error.filename}: {error.strerror}." if error.strerror else str(error)
@@ -89,8 +90,14 @@ def main() -> None:
     # A name must not crash a terminal that lacks its script.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     sys.exit(run())
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    as_on_windows = os.name == "nt" and error.errno == errno.EINVAL and error.filename is None
+    return as_on_windows or isinstance(error, BrokenPipeError)
 
 
 def _fail(message: str, status: int) -> int:

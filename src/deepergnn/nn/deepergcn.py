@@ -13,7 +13,7 @@ from deepergnn.nn.fusion import norm_act_dropout
 from deepergnn.nn.gen_conv import GENConv
 from deepergnn.nn.linear import make_linear
 from deepergnn.nn.model import Model
-from deepergnn.nn.norms import make_norm
+from deepergnn.nn.norms import PER_GRAPH_NORMS, make_norm
 from deepergnn.nn.replay import recomputed
 from deepergnn.nn.reversible import Branch, ReversibleStack
 from deepergnn.nn.virtual_node import VirtualNode, add_to_members
@@ -89,7 +89,7 @@ class DeeperGCN(Model):
         final_activation: bool = True,
         pool: str | None = None,
     ) -> None:
-        per_graph = virtual_node or norm in ("graph", "instance")
+        per_graph = virtual_node or norm in PER_GRAPH_NORMS
         has_edge_features = edge_dim is not None or edge_categories is not None
         super().__init__(hidden_channels, num_layers, pool, per_graph, has_edge_features)
         _check(block, hidden_channels, mlp_layers, dropout, virtual_node)

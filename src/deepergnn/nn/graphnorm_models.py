@@ -12,7 +12,7 @@ from deepergnn.nn.gen_conv import GENConv
 from deepergnn.nn.gin_conv import GINConv, GINEConv
 from deepergnn.nn.linear import Linear
 from deepergnn.nn.model import Model
-from deepergnn.nn.norms import make_norm
+from deepergnn.nn.norms import PER_GRAPH_NORMS, make_norm
 from deepergnn.ops.groups import Groups
 
 
@@ -35,7 +35,7 @@ class _PostNormModel(Model):
         pool: str | None = None,
         logit_dropout: float = 0.0,
     ) -> None:
-        per_graph = norm in ("graph", "instance")
+        per_graph = norm in PER_GRAPH_NORMS
         has_edge_features = edge_dim is not None or edge_categories is not None
         super().__init__(hidden_channels, num_layers, pool, per_graph, has_edge_features)
         if logit_dropout and out_channels is None:

@@ -4,8 +4,9 @@ import inspect
 from functools import cache
 from typing import Any
 
-import torch
 from torch.nn import Module
+
+from deepergnn.tracing import constant_result
 
 
 def has_hooks(module: Module) -> bool:
@@ -29,7 +30,7 @@ def _accepts_batch(module_class: Any) -> bool:
     return any(each.name == "batch" or each.kind == each.VAR_KEYWORD for each in parameters)
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@constant_result
 def _class_takes_batch(module_class: Any) -> bool:
     return _accepts_batch(module_class)
 

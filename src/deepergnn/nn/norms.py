@@ -9,8 +9,6 @@ from deepergnn.ops.dispatch import cast
 from deepergnn.ops.groups import GraphOfRow, Groups, groups_or_none
 from deepergnn.ops.normalisation import NO_ACTIVATION, normalise_groups
 
-NORMS = ("batch", "layer", "instance", "graph", "none")
-
 
 class GraphNorm(nn.Module):
     """γ · s / √(mean(s²) + eps) + β with s = x − α · mean(x), per graph (Cai et al. 2021).
@@ -120,15 +118,13 @@ class MessageNorm(nn.Module):
         return f"learn_scale={self.scale.requires_grad}"
 
 
+PER_GRAPH_NORMS = {"instance": InstanceNorm, "graph": GraphNorm}
+NORMS = {"batch": nn.BatchNorm1d, "layer": nn.LayerNorm, **PER_GRAPH_NORMS}
+
+
 def make_norm(name: str | None, channels: int) -> nn.Module | None:
-    makers = {
-        "batch": nn.BatchNorm1d,
-        "layer": nn.LayerNorm,
-        "instance": InstanceNorm,
-        "graph": GraphNorm,
-    }
     if not name or name == "none":
         return None
-    if name not in makers:
-        raise ValueError(f"norm must be one of {', '.join(NORMS)}, not {name!r}")
-    return makers[name](channels)  # type: ignore[no-any-return]
+    if name not in NORMS:
+        raise ValueError(f"norm must be one of {', '.join(NORMS)}, none, not {name!r}")
+    return NORMS[name](channels)  # type: ignore[no-any-return]

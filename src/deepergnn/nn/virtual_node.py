@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from deepergnn.nn.fusion import norm_act_dropout, run_mlp
 from deepergnn.nn.linear import Linear
-from deepergnn.nn.norms import make_norm
+from deepergnn.nn.norms import PER_GRAPH_NORMS, make_norm
 from deepergnn.ops.aggregation import aggregate
 from deepergnn.ops.dispatch import is_plain_eager
 from deepergnn.ops.groups import Groups, membership
@@ -26,7 +26,7 @@ class VirtualNode(nn.Module):
 
     def __init__(self, channels: int, norm: str = "batch", dropout: float = 0.0) -> None:
         super().__init__()
-        norm = "layer" if norm in ("graph", "instance") else norm
+        norm = "layer" if norm in PER_GRAPH_NORMS else norm
         stages = [
             layer
             for _ in range(2)

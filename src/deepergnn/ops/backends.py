@@ -10,6 +10,7 @@ import torch
 
 from deepergnn.errors import InputError, quoted
 from deepergnn.ops.self_check import Variant, check_kernels
+from deepergnn.tracing import constant_result
 
 SETTING = "DEEPERGNN_BACKEND"
 _PACKAGES = {"numba": "cpu", "triton": "gpu"}
@@ -55,11 +56,13 @@ def kernels_for(device: torch.device) -> Kernels:
     return _load(_NATIVE[device.type] if name == "reference" else name)
 
 
+@constant_result
 def is_asynchronous(device: torch.device) -> bool:
     """Whether reading a value would make the host wait for the kernels."""
     return backend_name(device) == "triton"
 
 
+@constant_result
 def can_fuse(device: torch.device, variant: Variant) -> bool:
     """Unless Triton is forced, each variant of its kernels is checked on its first use."""
     name = backend_name(device)
@@ -79,11 +82,6 @@ def can_fuse(device: torch.device, variant: Variant) -> bool:
                 *(device, _failures[device]),
             )
     return device not in _failures
-
-
-# What `torch.compiler.assume_constant_result` does, without its second of importing.
-for _function in (can_fuse, is_asynchronous):
-    _function._dynamo_marked_constant = True  # type: ignore[union-attr]
 
 
 def describe_backend(device: torch.device) -> str:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from deepergnn.indices import check_integers
 from deepergnn.ops.memo import remembered
+from deepergnn.tracing import define_operator
 
 
 def table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
@@ -21,8 +22,7 @@ def table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
     return rows
 
 
-@torch.library.custom_op("deepergnn::table_rows", mutates_args=())
-def _table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
+def _checked_rows(codes: Tensor, sizes: list[int]) -> Tensor:
     limits, starts = torch.tensor(
         [sizes, [0, *accumulate(sizes[:-1])]], device=codes.device
     ).unbind()
@@ -36,6 +36,9 @@ def _table_rows(codes: Tensor, sizes: list[int]) -> Tensor:
     return (codes + starts).to(torch.int32, memory_format=torch.contiguous_format)
 
 
-@_table_rows.register_fake
-def _(codes: Tensor, sizes: list[int]) -> Tensor:
-    return codes.new_empty(codes.shape, dtype=torch.int32)
+_table_rows = define_operator(
+    "table_rows",
+    "(Tensor codes, int[] sizes) -> Tensor",
+    _checked_rows,
+    lambda codes, sizes: codes.new_empty(codes.shape, dtype=torch.int32),
+)

@@ -9,8 +9,7 @@ from torch import Tensor
 
 from deepergnn.ops.backends import can_fuse
 from deepergnn.ops.dispatch import is_batched, is_ordinary, is_plain_eager, suits_kernels
-
-_library = torch.library.Library("deepergnn", "FRAGMENT")
+from deepergnn.tracing import LIBRARY, define_operator
 
 
 @dataclass(frozen=True)
@@ -63,13 +62,13 @@ def register(operator: Operator) -> Callable[..., Sequence[Tensor]]:
             raise ValueError(f"{operator.name} was given shapes that do not agree: {shapes}")
         return forward(*arguments)
 
-    forward_op = _define(
+    forward_op = define_operator(
         operator.name,
         f"({operator.schema}) -> ({', '.join(['Tensor'] * num_outputs)})",
         checked_forward,
         lambda *arguments: _unwrap(operator.shapes(*arguments)),
     )
-    backward_op = _define(
+    backward_op = define_operator(
         f"{operator.name}_backward",
         f"(Tensor grad, Tensor?[] outputs, bool[] wanted, {operator.schema}) -> Tensor[]",
         # An operator's outputs may not share memory.
@@ -106,7 +105,7 @@ def register(operator: Operator) -> Callable[..., Sequence[Tensor]]:
         save(ctx, arguments, output := forward(*arguments))
         return output
 
-    torch.library.register_autograd(forward_op, differentiate, setup_context=save, lib=_library)
+    torch.library.register_autograd(forward_op, differentiate, setup_context=save, lib=LIBRARY)
     methods = {"forward": staticmethod(forward_and_save), "backward": staticmethod(differentiate)}
     direct: Any = type(f"deepergnn_{operator.name}", (torch.autograd.Function,), methods)
 
@@ -133,14 +132,6 @@ def _unwrap(outputs: Sequence[Tensor]) -> Any:
 def _gradient_shapes(grad: Tensor, outputs: Any, wanted: list[bool], *arguments: Any) -> Any:
     pairs = zip(arguments, wanted, strict=False)
     return [value.new_empty(value.shape) for value, is_wanted in pairs if is_wanted]
-
-
-def _define(name: str, schema: str, kernel: Callable[..., Any], shapes: Callable[..., Any]) -> Any:
-    _library.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
-    for device in ("CPU", "CUDA"):
-        _library.impl(name, kernel, device)
-    torch.library.register_fake(f"deepergnn::{name}", shapes, lib=_library)
-    return getattr(torch.ops.deepergnn, name).default
 
 
 def _reference_grads(

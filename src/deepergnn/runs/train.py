@@ -18,7 +18,7 @@ from deepergnn.runs.set_up import set_up
 from deepergnn.runs.tensorboard import tensorboard_log
 from deepergnn.tasks import Task
 from deepergnn.team import Team, join_team
-from deepergnn.terminal import progress
+from deepergnn.terminal import log, progress
 from deepergnn.training.loop import Trainer
 
 
@@ -117,8 +117,18 @@ def _run_epochs(folder: RunFolder, trainer: Trainer) -> None:
     ):
         while not trainer.finished:
             row = trainer.run_epoch()
-            team.by_leader(lambda: folder.write_history(record.history))
+            team.by_leader(lambda: _write_history(folder, trainer))
             log_epoch()
             best = record.best_row["valid"]
             score = f"valid {config.metric} {row['valid']:.4f} (best {best:.4f})"
             meter.advance(note=f"loss {row['train_loss']:.4f}  {score}")
+
+
+def _write_history(folder: RunFolder, trainer: Trainer) -> None:
+    try:
+        folder.write_history(trainer.record.history)
+    except PermissionError:
+        # On Windows a spreadsheet locks the file. The checkpoint has the rows, so they can wait.
+        if trainer.finished:
+            raise
+        log.warning("%s cannot be written; close it before the last epoch.", folder.history_file)
