@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# Idle threads must sleep, or the two test processes slow each other down.
+TEST_THREADS := OMP_WAIT_POLICY=passive
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-oldest lint bench
 
 install: $(INSTALLED)
 
@@ -15,9 +17,15 @@ $(INSTALLED): requirements.txt pyproject.toml
 demo: $(INSTALLED)
 	$(BIN)/deepergnn demo
 
-# Idle threads must sleep, or the two test processes slow each other down.
 test: $(INSTALLED)
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
+	$(TEST_THREADS) $(BIN)/pytest -n 2 --dist loadfile
+
+# The same tests, with each dependency at its lower bound in pyproject.toml.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	sed -n 's/.*"\([a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv-oldest/bounds.txt
+	.venv-oldest/bin/pip install --quiet -r .venv-oldest/bounds.txt --editable '.[dev]'
+	$(TEST_THREADS) .venv-oldest/bin/pytest -n 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ from torch import nn
 import deepergnn as dg
 from benchmarks.measuring import DEVICE, Job
 from deepergnn.kernels.cpu.runtime.memory import empty, zeros
-from deepergnn.kernels.spec import Aggregation, Operands
+from deepergnn.kernels.spec import AggregationSpec, Operands
 from deepergnn.ops.backends import kernels_for
 
 
@@ -36,6 +36,6 @@ def floor(model: nn.Module, graphs: Sequence[dg.Graph], channels: int, layers: i
                 torch.mm(grad.T, x)
             operands = Operands(inputs[channels][:nodes])
             for adjacency in [graph.incoming, graph.outgoing] * layers:
-                aggregate(operands, adjacency, Aggregation("sum"), keep=False)
+                aggregate(operands, adjacency, AggregationSpec("sum"), keep=False)
 
     return run
