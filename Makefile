@@ -23,7 +23,7 @@ test: $(INSTALLED)
 # The same tests, with each dependency at its lower bound in pyproject.toml.
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
-	sed -n 's/.*"\([a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv-oldest/bounds.txt
+	sed -n 's/.*"\([a-z][a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv-oldest/bounds.txt
 	.venv-oldest/bin/pip install --quiet -r .venv-oldest/bounds.txt --editable '.[dev]'
 	$(TEST_THREADS) .venv-oldest/bin/pytest -n 2 --dist loadfile
 

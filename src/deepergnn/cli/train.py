@@ -18,6 +18,14 @@ def train(
 ) -> None:
     """Train a model, and write a run folder with its weights, scores and report.
 
+    Molecules: train molecules.csv --target activity --out runs/a
+
+    Nodes: train nodes.csv --edges edges.csv --out runs/b
+
+    New links: train edges.txt --out runs/c
+
+    A setting with no default shown is chosen from the data, and RUN/config.toml records it.
+
     Args:
         data: A file, a folder, or a public data set's name.
         out: The run folder.
