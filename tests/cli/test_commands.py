@@ -71,6 +71,7 @@ def test_the_demo_runs_twice(command, tmp_path):
         ("train m.csv --out run --layers many", "--layers"),
         ("train m.csv --out run --lr -1", "--lr must be"),
         ("train m.csv --out run --layer 3", "--layer"),
+        ("train m.csv --out run --features size", "for a column, use --feature"),
         ("train m.csv", "--out"),
         ("train --out run", "Give the data"),
         ("train m.csv --out run --recipe m.csv", "not valid TOML"),

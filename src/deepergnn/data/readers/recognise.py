@@ -160,4 +160,5 @@ def _refuse(options: Reading, settings: tuple[str, ...], kind: str) -> None:
     for setting in settings:
         value = getattr(options, setting)
         if value is not None and not (isinstance(value, tuple) and not value):
-            raise InputError(f"{flag(setting)} does not apply to {kind}.")
+            hint = " It names a file; for a column, use --feature." * (setting == "features")
+            raise InputError(f"{flag(setting)} does not apply to {kind}.{hint}")
