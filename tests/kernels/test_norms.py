@@ -5,9 +5,9 @@ import torch
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from deepergnn.kernels.spec import Activation, NormOperands
+from deepergnn.kernels.spec import MEAN, VARIANCE, Activation, NormOperands
 from deepergnn.ops.groups import membership
-from deepergnn.ops.normalisation import activate, layer_norm, moments, normalise_groups
+from deepergnn.ops.normalisation import activate, layer_norm, normalise_groups
 from tests.support import (
     assert_all_close,
     assert_matches_reference,
@@ -52,13 +52,15 @@ def test_group_norm(grouping, batch, channels, activation, seed, data, device):
         groups = membership(batch, len(batch)) if grouping == "graphs" else None
         return normalise_groups(operands, groups, EPS, activation)
 
+    def moments(statistics):
+        return {"mean": statistics[:, MEAN], "variance": statistics[:, VARIANCE]}
+
     def run(**given):
         return on(device, normalise)(NormOperands(**given, **fixed), batch, activation)
 
     assert_matches_reference(lambda **given: run(**given)[0], inputs)
     x = inputs["x"]
-    fused, plain = moments(run(x=x)[1]), moments(run(x=x.double())[1])
-    assert_all_close(dict(enumerate(fused)), dict(enumerate(plain)))
+    assert_all_close(moments(run(x=x)[1]), moments(run(x=x.double())[1]))
 
 
 @given_for_each_backend(
