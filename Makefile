@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # Idle threads must sleep, or the two test processes slow each other down.
 TEST_THREADS := OMP_WAIT_POLICY=passive
 
-.PHONY: install demo test test-oldest lint bench
+.PHONY: install demo test test-oldest check-gpu-build lint bench
 
 install: $(INSTALLED)
 
@@ -18,9 +18,13 @@ demo: $(INSTALLED)
 	$(BIN)/deepergnn demo
 
 test: $(INSTALLED)
-	$(TEST_THREADS) $(BIN)/pytest -n 2 --dist loadfile
+	$(TEST_THREADS) $(BIN)/pytest -n 2 --dist loadfile -m "not gpu_build"
 
-# The same tests, with each dependency at its lower bound in pyproject.toml.
+# Compiles every Triton kernel for two NVIDIA architectures. It needs no GPU.
+check-gpu-build: $(INSTALLED)
+	$(BIN)/pytest -m gpu_build tests/kernels/gpu
+
+# Both of those, with each dependency at its lower bound in pyproject.toml.
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	sed -n 's/.*"\([a-z][a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv-oldest/bounds.txt

@@ -37,7 +37,7 @@ def test_training_stops_when_patience_runs_out_and_tests_once(train, monkeypatch
     )
     run = train(epochs=200, patience=3, lr=0.1)
     assert run.history.height == run.metrics["best_epoch"] + 3 < 200
-    ranked = run.history.sort("valid", "valid_loss", descending=[True, False])
+    ranked = run.history.sort("valid", "valid_loss", "epoch", descending=[True, False, False])
     assert run.metrics["best_epoch"] == ranked["epoch"][0]
     assert parts.count("test") == 1
 

@@ -12,6 +12,7 @@ KERNELS = {
 }  # fmt: skip
 
 
+@pytest.mark.gpu_build
 @pytest.mark.skipif(sys.platform != "linux", reason="Triton is made for Linux only")
 def test_every_variant_compiles_for_ampere_and_hopper_without_spilling(tmp_path):
     """In other processes, since this one may have Triton's interpreter on."""
