@@ -20,6 +20,13 @@ _PANEL = (4.0, 3.0)
 _MOST_PANELS = 12
 
 
+class _DecimalLogFormatter(LogFormatter):
+    """Labels the same ticks, as 0.7 and not 7e-01."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) and f"{x:g}"
+
+
 @contextmanager
 def picture(path: Path, rows: int, columns: int) -> Iterator[Any]:
     """A `[rows, columns]` array of axes, which is saved when the block ends."""
@@ -74,7 +81,7 @@ def _draw_curves(path: Path, axes: list[str], runs: dict[Row, list[RunFolder]]) 
                     panel.plot(np.arange(epochs) + 1, curve, linewidth=1.1, label="".join(row[-1:]))
             loss.set(title=", ".join(group), ylabel="training loss", yscale="log")
             loss.yaxis.set_major_formatter("{x:g}")  # The default needs maths, which is off.
-            loss.yaxis.set_minor_formatter(LogFormatter())
+            loss.yaxis.set_minor_formatter(_DecimalLogFormatter())
             score.set(xlabel="epoch", ylabel="validation score")
             _legend(loss, axes[-1:])
 
