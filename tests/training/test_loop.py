@@ -5,6 +5,7 @@ import deepergnn as dg
 from deepergnn.errors import DivergedError
 from deepergnn.tasks.node import NodeTask
 from deepergnn.training.checkpoint import load_tensors
+from deepergnn.training.loop import Trainer
 from tests import samples
 from tests.samples import TINY
 
@@ -72,6 +73,23 @@ def test_weight_decay_shrinks_the_weights(train):
         return sum(parameter.square().sum() for parameter in run.model.parameters())
 
     assert size(100.0) < 0.95 * size(0.0)
+
+
+@pytest.mark.parametrize(("decay", "expected"), [(0.01, 0.0), (0.0, 1e-30)])
+def test_weight_decay_ends_at_zero_and_not_at_subnormal_numbers(
+    train, monkeypatch, decay, expected
+):
+    start = Trainer.__init__
+
+    def start_with_an_unused_weight(trainer, task, network, checkpoint):
+        network.unused = torch.nn.Parameter(torch.tensor([1e-30, -1e-10]))
+        start(trainer, task, network, checkpoint)
+        weights.append(network.unused)
+
+    weights = []
+    monkeypatch.setattr(Trainer, "__init__", start_with_an_unused_weight)
+    train(epochs=1, weight_decay=decay)
+    assert weights[0].equal(torch.tensor([expected, -1e-10]))
 
 
 def test_divergence_stops_with_a_message(train):

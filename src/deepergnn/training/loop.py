@@ -36,6 +36,8 @@ _SCHEDULES: dict[str, Callable[[float], float]] = {
     "linear": lambda done: 1 - done,
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
 }
+# The product of two weights above this is still a normal float32.
+_NEGLIGIBLE_WEIGHT = 1e-15
 
 
 @contextmanager
@@ -124,6 +126,8 @@ class Trainer:
         if config.clip:
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), config.clip)
         self._optimiser.step()
+        if config.weight_decay and self.task.device.type == "cpu":
+            _zero_negligible_weights(self.network)
         return summed, counted
 
     @contextmanager
@@ -170,6 +174,13 @@ class Trainer:
         gains = is_better(str(self.config.metric), row["valid"], best["valid"])
         if gains or wins_tie or not record.best_epoch:
             record.best_epoch, record.best = len(record.history), copy_weights(self.network)
+
+
+@torch.no_grad()
+def _zero_negligible_weights(network: Network) -> None:
+    """Decay takes unused weights down to subnormal numbers, on which Intel CPUs are far slower."""
+    for weight in network.parameters():
+        torch.hardshrink(weight, _NEGLIGIBLE_WEIGHT, out=weight)
 
 
 def _check_finite(loss: float, stage: str, epoch: int) -> None:
